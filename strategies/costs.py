@@ -1,0 +1,51 @@
+"""The predicted time of each object."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybridray.strategies.workload import Floats, Workload
+
+_CHUNK = 1 << 16  # objects priced at a time, so that the temporaries stay in the cache
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Seconds for each object, and for each of its bytes."""
+
+    per_object: float
+    per_byte: float
+
+    def seconds(self, objects: float, size: float) -> float:
+        """The time for so many objects of `size` bytes in all."""
+        return self.per_object * objects + self.per_byte * size
+
+
+# About the cost of decoding a picture. Neither term swamps the other on ordinary files,
+# so a first plan minds both the count and the bytes.
+DEFAULT_FUNCTION_RATE = Rate(per_object=5e-4, per_byte=1e-8)
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """An object takes its store's rate plus the function's. A store that is not listed costs nothing."""
+
+    stores: Mapping[int, Rate]
+    function: Rate
+
+    def seconds(self, workload: Workload) -> Floats:
+        """The predicted time of each object."""
+        highest = max([int(workload.stores.max(initial=0)), *self.stores])
+        per_object = np.full(highest + 1, self.function.per_object, np.float64)
+        per_byte = np.full(highest + 1, self.function.per_byte, np.float64)
+        for store, rate in self.stores.items():
+            per_object[store] += rate.per_object
+            per_byte[store] += rate.per_byte
+
+        seconds = np.empty(len(workload))
+        for start in range(0, len(workload), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            stores = workload.stores[chunk].astype(np.intp)
+            seconds[chunk] = per_object[stores] + per_byte[stores] * workload.sizes[chunk]
+        return seconds

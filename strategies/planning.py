@@ -1,0 +1,57 @@
+"""From a workload to its splits, by the name of a strategy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hybridray.errors import Invalid
+from hybridray.strategies.costs import CostModel
+from hybridray.strategies.etb import time_balanced
+from hybridray.strategies.kr import key_ranges
+from hybridray.strategies.shares import even, tapering, uncrowded
+from hybridray.strategies.wb import byte_balanced
+from hybridray.strategies.workload import Indices, Workload
+
+STRATEGIES = ("etb", "wb", "kr")
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The work of one task."""
+
+    objects: Indices  # into the workload, in reading order: grouped by store, packs in ascending offset
+    seconds: float  # predicted
+
+
+def plan(
+    workload: Workload, costs: CostModel, strategy: str, *, slots: int, splits: int | None = None
+) -> list[Split]:
+    """Put every object in exactly one split, leaving none empty. The longest split comes first.
+
+    `splits` asks for that many, of equal share. Without it each of the `slots` gets several.
+    """
+    if strategy not in STRATEGIES:
+        raise Invalid(f"no strategy named {strategy!r}; there are: {', '.join(STRATEGIES)}")
+    if slots < 1:
+        raise Invalid(f"slots must be at least 1, not {slots}")
+    if splits is not None and splits < 1:
+        raise Invalid(f"splits must be at least 1, not {splits}")
+    if not len(workload):
+        return []
+
+    if splits is None:
+        shares = (even if strategy == "kr" else tapering)(len(workload), slots)
+    else:
+        shares = np.ones(min(splits, len(workload)))
+
+    if strategy == "etb":
+        seconds = costs.seconds(workload)
+        groups = time_balanced(workload, seconds, shares)
+    else:
+        groups = byte_balanced(workload, shares) if strategy == "wb" else key_ranges(workload, len(shares))
+        seconds = costs.seconds(workload)  # only now, to keep the peak of memory low
+    if splits is None:
+        groups = uncrowded(groups, slots)
+
+    planned = [Split(objects, float(seconds[objects].sum())) for objects in groups]
+    return sorted(planned, key=lambda split: split.seconds, reverse=True)
