@@ -79,6 +79,6 @@ def _draw(random: np.random.Generator, count: int, low: int, high: int, mean: fl
     least, most = -40.0, 41.0  # lopsided, so that no midpoint is zero
     for _ in range(36):
         power = (least + most) / 2
-        sizes = low * (1 + quantiles * ((high / low) ** power - 1)) ** (1 / power)
+        sizes: NDArray[np.float64] = low * (1 + quantiles * ((high / low) ** power - 1)) ** (1 / power)
         least, most = (power, most) if sizes.mean() < mean else (least, power)
     return np.rint(sizes).astype(np.int64)

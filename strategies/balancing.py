@@ -9,6 +9,7 @@ from hybridray.strategies.workload import Floats, Indices, Workload
 
 SEEK_BYTES = 512 * 1024  # from this size, a blob is worth a seek of its own
 _HEAVY = 0.002  # of an average split; a run of lighter objects can be cut about this exactly
+_MOST_DEALT = 200_000  # dealing is a Python loop, so with thousands of splits it takes only the heaviest
 
 
 def balance(workload: Workload, order: Indices, weights: Floats, shares: Floats) -> list[Indices]:
@@ -19,7 +20,7 @@ def balance(workload: Workload, order: Indices, weights: Floats, shares: Floats)
     light = weights[order]
     targets = shares * (light.sum() / shares.sum())
 
-    heavy = np.flatnonzero(light > _HEAVY * targets.mean())
+    heavy = np.flatnonzero(light > targets.sum() * max(_HEAVY / len(shares), 1 / _MOST_DEALT))
     heavy = heavy[(workload.packs[order[heavy]] == 0) | (workload.sizes[order[heavy]] >= SEEK_BYTES)]
     hands, loads = deal(light[heavy], targets)
 

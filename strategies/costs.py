@@ -17,10 +17,6 @@ class Rate:
     per_object: float
     per_byte: float
 
-    def seconds(self, objects: float, size: float) -> float:
-        """The time for so many objects of `size` bytes in all."""
-        return self.per_object * objects + self.per_byte * size
-
 
 # About the cost of decoding a picture. Neither term swamps the other on ordinary files,
 # so a first plan minds both the count and the bytes.

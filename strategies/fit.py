@@ -13,6 +13,7 @@ _KEPT = 0.5  # of the weight of earlier jobs, at each new one
 _FULL_JOB = 100  # timings; a longer job weighs no more, or it would take many others to outweigh it
 _SHORT_JOB = 4  # timings; so few may all be first batches
 _OUTLIER = 8.0  # times the usual time for such a batch
+_TICK = 1e-5  # seconds; shorter times cannot be told apart
 _LEAST_SPREAD = 0.05  # of the batches' bytes per object; with less, the two terms look alike
 _SIGNIFICANT = 4.0  # the F statistic at which a second term explains more than noise would
 _BREAK_EVENS = 2.0 ** np.arange(-4, 41)  # candidates for the bytes that cost as much as one object
@@ -48,7 +49,7 @@ class Fit:
         o, b, s = rows[~_outliers(*rows.T)].T
         if len(s) <= _SHORT_JOB < self.timings:
             known = self.rate(DEFAULT_FUNCTION_RATE)
-            s = np.minimum(s, _OUTLIER * (known.per_object * o + known.per_byte * b))
+            s = np.minimum(s, _OUTLIER * (known.per_object * o + known.per_byte * b + _TICK))
 
         # Noise grows with a batch. Unweighted, one huge blob would drown all the other timings.
         bulk = DEFAULT_FUNCTION_RATE.per_object * o + DEFAULT_FUNCTION_RATE.per_byte * b
@@ -98,7 +99,7 @@ def _outliers(objects: Floats, sizes: Floats, seconds: Floats) -> NDArray[np.boo
 
     They are judged by a rough rate with the least absolute error in logarithms, which they cannot pull.
     """
-    observed = np.log(np.maximum(seconds, 1e-7))
+    observed = np.log(seconds + _TICK)
 
     def residuals(break_even: float) -> Floats:
         slowness: Floats = observed - np.log(break_even * objects + sizes)
