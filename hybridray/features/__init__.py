@@ -1,0 +1,15 @@
+"""The built-in extractors. Each takes a picture's blob, or its bytes."""
+
+from hybridray.features import extractors
+from hybridray.features.formats import READERS
+from hybridray.jobs.builtin import BuiltIn
+
+__all__ = ["cedd", "image_info", "phash", "thumbnail"]
+
+_PICTURES = frozenset(READERS)
+
+# Raise a version whenever a result can change, also through the decoding that all four share.
+cedd = BuiltIn(extractors.cedd, version="cedd 1", mimes=_PICTURES)
+image_info = BuiltIn(extractors.image_info, version="image_info 1", mimes=_PICTURES)
+phash = BuiltIn(extractors.phash, version="phash 1", mimes=_PICTURES)
+thumbnail = BuiltIn(extractors.thumbnail, version="thumbnail 1", mimes=_PICTURES)

@@ -1,0 +1,74 @@
+"""A blob or plain bytes as a file, with a store's failure kept apart from a picture's."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, Protocol
+
+from hybridray.errors import WrongType
+
+# Above this a blob is streamed, so that the first page of a huge TIFF does not cost the whole file.
+STREAM_ABOVE = 64 * 2**20
+
+
+class Blob(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def read(self) -> bytes: ...
+
+    def open(self) -> IO[bytes]: ...
+
+
+Bytes = bytes | bytearray | memoryview
+Source = Blob | Bytes
+
+
+@contextmanager
+def open_source(source: Source) -> Iterator[IO[bytes]]:
+    if isinstance(source, Bytes):
+        yield io.BytesIO(source)
+    elif not hasattr(source, "size") or not hasattr(source, "open"):
+        raise WrongType(f"a built-in extractor takes a blob or bytes, not {type(source).__name__}")
+    elif source.size <= STREAM_ABOVE:
+        yield io.BytesIO(source.read())
+    else:
+        with source.open() as file:
+            watched = _Watched(file)
+            try:
+                yield io.BufferedReader(watched)
+            finally:
+                if watched.failure:
+                    raise watched.failure
+
+
+class _Watched(io.RawIOBase):
+    """Remembers a failed read, which a decoder may swallow or report as a damaged picture."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.failure: OSError | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readall(self) -> bytes:
+        return self._read(-1)
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _read(self, size: int) -> bytes:
+        try:
+            return self._file.read(size)
+        except OSError as error:
+            self.failure = error
+            raise
