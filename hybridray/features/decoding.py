@@ -20,7 +20,7 @@ from hybridray.features.flatten import flatten
 from hybridray.features.formats import READERS, check_size
 from hybridray.features.orientation import TURNS, Turn
 from hybridray.features.source import Source, open_source
-from hybridray.features.truncation import is_evidently_whole
+from hybridray.features.truncation import check_boxes, is_evidently_whole
 from hybridray.files.mime import HEAD, mime_of
 
 # Coarse, quick shrinking stops this many times above the wanted size, and a Lanczos filter does the rest.
@@ -34,6 +34,8 @@ class Picture:
         if mime == "image/jpeg":
             parsed = jpeg.parse(file.read())
             file = io.BytesIO(parsed.data)
+        elif mime in ("image/avif", "image/heic", "image/heif"):
+            check_boxes(file)
         self._file = file
         self.image = image = _reader(mime)(file)
         check_size(*image.size)

@@ -1,4 +1,4 @@
-"""Signs that a file was not cut short, which cost far less than decoding it."""
+"""Signs of whether a file was cut short, which cost far less than decoding it."""
 
 import io
 from typing import IO
@@ -6,6 +6,8 @@ from typing import IO
 from PIL import Image
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import TiffImageFile
+
+from hybridray.errors import Invalid
 
 _ENDINGS = {"PNG": b"\0\0\0\0IEND\xaeB`\x82", "JPEG2000": b"\xff\xd9"}
 
@@ -16,7 +18,7 @@ def is_evidently_whole(image: Image.Image, file: IO[bytes]) -> bool:
     if image.format in ("JPEG", "WEBP"):  # a truncated one would not have opened
         return True
     if image.format in ("AVIF", "HEIF"):
-        return _boxes_fill(file, size)
+        return 0 < _end_of_pixels(file) <= size
     if isinstance(image, TiffImageFile):
         return _strips_fit(image, size)
     if ending := _ENDINGS.get(image.format or ""):
@@ -25,9 +27,17 @@ def is_evidently_whole(image: Image.Image, file: IO[bytes]) -> bool:
     return False
 
 
-def _boxes_fill(file: IO[bytes], size: int) -> bool:
-    """Whether the top-level boxes include the coded pixels, and end where the file does."""
-    position, has_pixels = 0, False
+def check_boxes(file: IO[bytes]) -> None:
+    """Refuses a HEIF or AVIF file that ends amid its pixels. Some HEIF decoders would make up the rest."""
+    if _end_of_pixels(file) > file.seek(0, io.SEEK_END):
+        raise Invalid("the file is truncated")
+    file.seek(0)
+
+
+def _end_of_pixels(file: IO[bytes]) -> int:
+    """Where the last top-level box of coded pixels claims to end, or 0 if none says."""
+    size = file.seek(0, io.SEEK_END)
+    position = end = 0
     while position < size:
         file.seek(position)
         header = file.read(16)
@@ -35,10 +45,11 @@ def _boxes_fill(file: IO[bytes], size: int) -> bool:
         if length == 1:
             length = int.from_bytes(header[8:])
         if length < 8:
-            return False
-        has_pixels |= header[4:8] == b"mdat"
+            break
         position += length
-    return has_pixels and position == size
+        if header[4:8] == b"mdat":
+            end = position
+    return end
 
 
 def _strips_fit(image: TiffImageFile, size: int) -> bool:
