@@ -1,0 +1,1 @@
+"""Feature types, data types, objects and their encodings. Nothing here does I/O."""

@@ -1,0 +1,77 @@
+"""The bytes of a cell: the object's incarnation, the time of writing, and a body.
+
+docs/format.md has the layout. Readers of many cells slice them with the offsets here.
+"""
+
+import os
+import struct
+import time
+from typing import NamedTuple
+
+from xxhash import xxh3_128_digest
+
+HEAD = "_head"  # the feature that says whether an object exists
+INCARNATION = 8  # bytes
+BODY = 16  # where the body starts
+LIVE, TOMBSTONE = b"+", b"x"
+
+# A derived cell's body is a provenance, then a value or one of the three outcomes below.
+DERIVED = b"="
+STAMP = 8  # bytes
+RESULT = BODY + 1 + STAMP + 16
+NOTHING, FAILURE, FIELDS = b"-", b"!", b"{"
+
+BLOB = b"B"
+BLOB_REF = struct.Struct(">cHQ8sc32s")
+BLOB_DIGEST = BLOB_REF.size - 32
+
+_TIME = struct.Struct(">q")
+
+
+class BlobRef(NamedTuple):
+    """Where a blob is, and what it must hash to."""
+
+    store: int
+    size: int
+    checksum: bytes
+    algorithm: bytes
+    digest: bytes
+    locator: bytes
+
+    def body(self) -> bytes:
+        return BLOB_REF.pack(BLOB, *self[:5]) + self.locator
+
+    @classmethod
+    def parse(cls, body: bytes) -> "BlobRef":
+        return cls._make((*BLOB_REF.unpack_from(body)[1:], body[BLOB_REF.size :]))
+
+
+def now() -> int:
+    """Microseconds since 1970."""
+    return time.time_ns() // 1000
+
+
+def timestamp(microseconds: int | None = None) -> bytes:
+    return _TIME.pack(now() if microseconds is None else microseconds)
+
+
+def written_at(cell: bytes) -> int:
+    return int(_TIME.unpack_from(cell, INCARNATION)[0])
+
+
+def new_incarnation() -> bytes:
+    return os.urandom(INCARNATION)
+
+
+def is_live(head: bytes | None) -> bool:
+    return head is not None and head.endswith(LIVE)
+
+
+def digest_of(body: bytes) -> bytes:
+    """Sixteen bytes that change with the value, and not with where a blob is kept."""
+    return body[BLOB_DIGEST : BLOB_DIGEST + 16] if body[:1] == BLOB else xxh3_128_digest(body)
+
+
+def value_body(cell: bytes) -> bytes:
+    """What a cell holds, past any provenance."""
+    return cell[RESULT:] if cell[BODY : BODY + 1] == DERIVED else cell[BODY:]
