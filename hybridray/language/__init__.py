@@ -1,0 +1,1 @@
+"""The modelling language: from text to statements and predicates."""
