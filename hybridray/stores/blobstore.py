@@ -1,0 +1,66 @@
+"""The blob store contract."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from hybridray.errors import Corrupt
+from hybridray.stores.incoming import NewBlob
+from hybridray.strategies import Rate
+
+Extent = tuple[bytes, int]  # locator, size
+
+
+class BlobStore(ABC):
+    """Immutable blobs under opaque locators, no two alike.
+
+    Methods are safe in threads and after a fork. They raise `Corrupt` for a blob that is gone or cut
+    short, and `Unavailable` when the store cannot answer. `hybridray.testing.BlobStoreContract` tests this.
+    """
+
+    CONTRACT: ClassVar[int] = 1
+
+    rate: ClassVar[Rate]  # the time of a read, until jobs have measured it
+    direct: ClassVar[bool] = False  # a read costs only a system call, so batching gains nothing
+    packed: ClassVar[bool] = False  # a locator is a pack's name, then eight bytes that order its blobs
+
+    @abstractmethod
+    def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
+        """Stores blobs durably, and returns their locators. Where it can, a locator starts with `lease`."""
+
+    @abstractmethod
+    def read(self, locator: bytes, start: int, length: int) -> bytes:
+        """Exactly `length` bytes of a blob, from `start`. The range lies inside the blob."""
+
+    def read_many(self, blobs: Sequence[Extent]) -> list[bytes | None]:
+        """Whole blobs, with None for each that is gone."""
+        found: list[bytes | None] = []
+        for locator, size in blobs:
+            try:
+                found.append(self.read(locator, 0, size))
+            except Corrupt:
+                found.append(None)
+        return found
+
+    def path(self, locator: bytes) -> Path | None:
+        """The local file that holds this blob and nothing else, if there is one."""
+        return None
+
+    @abstractmethod
+    def delete(self, locators: Collection[bytes]) -> None:
+        """Frees what it can of these blobs, and no other. Blobs that are already gone are no error."""
+
+    @abstractmethod
+    def locators(self) -> Iterator[bytes]:
+        """Every blob that the store can list."""
+
+    @abstractmethod
+    def read_marker(self) -> bytes | None:
+        """The note at the store's root that says whose it is, or None if the root is unused."""
+
+    @abstractmethod
+    def write_marker(self, marker: bytes) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,92 @@
+"""What the stores that live in a folder have in common."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import FileIO
+from pathlib import Path
+
+from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
+from hybridray.stores.blobstore import BlobStore
+
+MARKER = "store.json"
+MAX_BUFFERS = os.sysconf("SC_IOV_MAX")
+
+
+class FolderStore(BlobStore):
+    direct = True
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def read_marker(self) -> bytes | None:
+        with self.doing("read"):
+            names = os.listdir(self.root) if not (self.root / MARKER).exists() and self.root.exists() else []
+            if (self.root / MARKER).exists():
+                return (self.root / MARKER).read_bytes()
+        if any(not name.startswith((".", "lost+found")) for name in names):
+            raise Invalid(f"{self.root} holds files but no {MARKER}: a store needs a folder of its own")
+        return None
+
+    def write_marker(self, marker: bytes) -> None:
+        with self.doing("write to"):
+            make_folder(self.root)
+            draft = self.root / f".{os.urandom(8).hex()}"
+            with FileIO(draft, "x") as file:
+                write_all(file, [marker])
+                os.fsync(file.fileno())
+            draft.replace(self.root / MARKER)
+            sync_folder(self.root)
+
+    @contextmanager
+    def doing(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except HybridRayError:
+            raise
+        except OSError as error:
+            raise Unavailable(f"cannot {verb} the store at {self.root}: {error.strerror}") from error
+
+    def open_to_read(self, path: Path) -> FileIO:
+        with self.doing("read"):
+            try:
+                return FileIO(path)
+            except FileNotFoundError:
+                if not (self.root / MARKER).exists():  # not this file alone: the disk is away
+                    raise
+                raise Corrupt(f"{path} is gone") from None
+
+    def read_range(self, file: FileIO, offset: int, length: int) -> bytes:
+        try:
+            data = os.pread(file.fileno(), length, offset)
+            # One call gives less than 2 GiB.
+            while len(data) < length and (more := os.pread(file.fileno(), length - len(data), offset + len(data))):
+                data += more
+        except OSError as error:
+            raise Unavailable(f"cannot read {file.name!s}: {error.strerror}") from error
+        if len(data) < length:
+            raise Corrupt(f"{file.name!s} is cut short")
+        return data
+
+
+def write_all(file: FileIO, buffers: Sequence[bytes]) -> None:
+    for start in range(0, len(buffers), MAX_BUFFERS):
+        group = buffers[start : start + MAX_BUFFERS]
+        if (written := os.writev(file.fileno(), group)) < sum(map(len, group)):
+            write_all(file, [b"".join(group)[written:]])  # on a full disk, this second try raises
+
+
+def make_folder(path: Path) -> None:
+    """Makes a folder and its parents so that they outlast a power cut."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

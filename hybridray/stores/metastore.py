@@ -1,0 +1,71 @@
+"""The metastore contract: a sorted map of cells, promising no more than HBase can."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+PAGE_BYTES = 32 << 20
+
+Cell = tuple[bytes, bytes, bytes | None]  # id, column, value; writing None erases the cell
+Cells = Mapping[str, Sequence[Cell]]  # by feature
+Values = list[bytes | None]
+
+
+class Metastore(ABC):
+    """Cells by collection, feature, id and column, in the byte order of id and column.
+
+    The column is empty but for features with many cells per object. One call's cells of one object are
+    read and written atomically, and nothing is promised across objects. A write is durable when it
+    returns. Collections and features need no declaring. Methods are safe in threads and after a fork,
+    and raise `Unavailable` or `Corrupt`. `hybridray.testing.MetastoreContract` tests all this.
+    """
+
+    CONTRACT: ClassVar[int] = 1
+
+    @abstractmethod
+    def read(self, collection: str, features: Sequence[str], ids: Sequence[bytes]) -> list[Values]:
+        """For each feature, its value for each of `ids`."""
+
+    def read_one(self, collection: str, features: Sequence[str], id: bytes) -> Sequence[bytes | None]:
+        """The value of each feature for one id."""
+        return [values[0] for values in self.read(collection, features, [id])]
+
+    @abstractmethod
+    def scan(
+        self, collection: str, features: Sequence[str], start: bytes, stop: bytes | None, limit: int
+    ) -> tuple[list[bytes], list[Values]]:
+        """Up to `limit` ids in [start, stop) that have the first feature, and each feature's values for them.
+
+        A page ends early once a feature's values pass `PAGE_BYTES`, so only an empty one marks the end.
+        """
+
+    @abstractmethod
+    def scan_columns(
+        self, collection: str, feature: str, start: tuple[bytes, bytes], stop: bytes | None, limit: int
+    ) -> list[Cell]:
+        """Up to `limit` cells of one feature, from an id and column to before the id `stop`."""
+
+    @abstractmethod
+    def write(self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None) -> set[bytes]:
+        """Sets cells, each named at most once, and returns the ids that were refused.
+
+        An object in `heads` is refused whole unless its head cell still has that value. A back end that
+        cannot test and write in one step tests first; incarnations then hide what a late write leaves.
+        """
+
+    @abstractmethod
+    def swap(
+        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+    ) -> bool:
+        """Compare-and-set on one cell. None stands for an absent one."""
+
+    def regions(self, collection: str) -> list[bytes]:
+        """The first id of each key region, if the back end divides a collection."""
+        return [b""]
+
+    def check(self) -> list[str]:
+        """Damage to the back end's own structures."""
+        return []
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,75 @@
+"""One host at a time opens a SQLite metastore, since its locks cannot be trusted between hosts."""
+
+import os
+import socket
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import psutil
+
+from hybridray.errors import Unavailable
+from hybridray.stores.heartbeat import Heartbeat
+
+EXPIRY_SECONDS = 60
+NETWORK_FILE_SYSTEMS = (
+    *("nfs", "cifs", "smb", "afp", "afs", "webdav", "9p", "virtiofs", "vboxsf"),
+    *("lustre", "gpfs", "beegfs", "ceph", "glusterfs", "panfs", "wekafs", "ocfs2", "gfs2", "fuse."),
+)
+
+
+def is_on_network(folder: Path) -> bool:
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return nearest is not None and nearest.fstype.startswith(NETWORK_FILE_SYSTEMS)
+
+
+class Ownership:
+    """A renewed file in `owners/` for each opening. It is made first and others are looked for second,
+    so that of two hosts that start together, at least one sees the other."""
+
+    def __init__(self, folder: Path) -> None:
+        self._host = quote(socket.gethostname(), safe="")
+        self._file = folder / "owners" / f"{self._host}@{os.urandom(6).hex()}"
+        self._claim()
+        file = self._file
+        self.release = weakref.finalize(self, _release, file, Heartbeat(EXPIRY_SECONDS / 6, lambda: os.utime(file)), os.getpid())
+
+    def confirm(self) -> None:
+        """Claims again after a pause long enough for another host to have taken over."""
+        if time.time() - self._claimed > EXPIRY_SECONDS / 2:
+            self._claim()
+
+    def _claim(self) -> None:
+        try:
+            self._file.parent.mkdir(exist_ok=True)
+            self._file.touch()
+            now = self._file.stat().st_mtime  # the file server's clock, like the other files' times
+            for other in self._file.parent.glob("*@*"):
+                with suppress(FileNotFoundError):
+                    self._yield_to(other, other.stat().st_mtime + EXPIRY_SECONDS - now)
+        except Unavailable:
+            raise
+        except OSError as error:
+            raise Unavailable(f"cannot open the warehouse {self._file.parents[1]}: {error.strerror}") from error
+        self._claimed = time.time()
+
+    def _yield_to(self, other: Path, seconds_left: float) -> None:
+        host = other.name.partition("@")[0]
+        if seconds_left <= 0:
+            other.unlink()
+        elif host != self._host:
+            self._file.unlink()
+            raise Unavailable(
+                f"the warehouse {self._file.parents[1]} is open on the host {unquote(host)}, and SQLite allows "
+                f"one host at a time; work there, or wait {seconds_left:.0f} s if it has stopped"
+            )
+
+
+def _release(file: Path, heartbeat: Heartbeat, pid: int) -> None:
+    if os.getpid() == pid:  # a forked child leaves its parent's claim alone
+        heartbeat.stop()
+        with suppress(OSError):
+            file.unlink()

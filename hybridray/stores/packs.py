@@ -1,0 +1,111 @@
+"""The store for small blobs: append-only packs, each with one writer."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+
+from hybridray.errors import Corrupt
+from hybridray.stores.folder import FolderStore, sync_folder, write_all
+from hybridray.stores.incoming import NewBlob
+from hybridray.stores.records import CHECKSUM_BYTES, header, records
+from hybridray.strategies import Rate
+
+PACK_BYTES = 256 << 20  # a pack takes no more batches once it is this large
+OPEN_PACKS = 64
+
+
+class PackStore(FolderStore):
+    rate = Rate(per_object=3e-6, per_byte=1 / 1e9)
+    packed = True
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self._reading: dict[bytes, _Reading] = {}
+        # Packs with room, by process and lease. A writer takes one out, so that it has it to itself.
+        self._unfinished: dict[tuple[int, bytes], list[tuple[bytes, int]]] = {}
+
+    def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
+        unfinished = self._unfinished.setdefault((os.getpid(), lease), [])
+        try:
+            name, end = unfinished.pop()
+        except IndexError:
+            name, end = lease + os.urandom(8), 0
+        with self.doing("write to"):
+            if end and not self._is_intact(name, end):
+                name, end = lease + os.urandom(8), 0
+            with FileIO(self._path(name), "a" if end else "x") as pack:
+                offsets, new_end = _append(pack, end, blobs)
+            if not end:
+                sync_folder(self.root)
+        if new_end < PACK_BYTES:  # a pack whose write failed never gets here, so never grows again
+            unfinished.append((name, new_end))
+        return [name + offset.to_bytes(8) for offset in offsets]
+
+    def read(self, locator: bytes, start: int, length: int) -> bytes:
+        name = locator[:-8]
+        if (pack := self._reading.get(name)) is None:
+            if len(self._reading) >= OPEN_PACKS:
+                self._reading = {}
+            pack = self._reading[name] = _Reading(self.open_to_read(self._path(name)))
+        return self.read_range(pack.file, int.from_bytes(locator[-8:]) + start, length)
+
+    def delete(self, locators: Collection[bytes]) -> None:
+        """A pack goes once all its records are named. A damaged one may hide others, and stays."""
+        doomed = set(locators)
+        with self.doing("delete from"):
+            for name in {locator[:-8] for locator in doomed}:
+                with suppress(Corrupt):
+                    if doomed.issuperset(self._locators_in(name)):
+                        self._path(name).unlink(missing_ok=True)
+                        self._reading.pop(name, None)
+
+    def locators(self) -> Iterator[bytes]:
+        with self.doing("list"):
+            for path in self.root.glob("[0-9a-f]*.pack"):
+                with suppress(Corrupt):
+                    yield from self._locators_in(bytes.fromhex(path.stem))
+
+    def close(self) -> None:
+        self._reading, self._unfinished = {}, {}
+
+    def _path(self, name: bytes) -> Path:
+        return self.root / f"{name.hex()}.pack"
+
+    def _is_intact(self, name: bytes, end: int) -> bool:
+        path = self._path(name)
+        return path.exists() and path.stat().st_size == end
+
+    def _locators_in(self, name: bytes) -> Iterator[bytes]:
+        with self.open_to_read(self._path(name)) as pack:
+            yield from (name + record.offset.to_bytes(8) for record in records(pack))
+
+
+class _Reading:
+    """An open pack. It closes when the last thread lets go, never under one that is reading."""
+
+    def __init__(self, file: FileIO) -> None:
+        self.file = file
+
+    def __del__(self) -> None:
+        self.file.close()
+
+
+def _append(pack: FileIO, end: int, blobs: Sequence[NewBlob]) -> tuple[list[int], int]:
+    """Writes and syncs records. Returns where each blob starts, and the pack's new length."""
+    offsets: list[int] = []
+    buffers: list[bytes] = []
+    for blob in blobs:
+        buffers.append(header(blob.label, blob.size))
+        offsets.append(end + len(buffers[-1]))
+        end = offsets[-1] + blob.size + CHECKSUM_BYTES
+        for chunk in blob.chunks():
+            buffers.append(chunk)
+            if blob.streams:
+                write_all(pack, buffers)
+                buffers.clear()
+        buffers.append(blob.checksum)
+    write_all(pack, buffers)
+    os.fsync(pack.fileno())
+    return offsets, end
