@@ -1,0 +1,90 @@
+"""Pages as an Arrow table. Offsets are 64 bits wide, so a column may pass 2 GiB."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hybridray.model.text import spelled_out
+from hybridray.model.types import ID, DataType
+from hybridray.model.values import Kind
+from hybridray.objects.pages import Page
+from hybridray.stores.metastore import Values
+
+_TYPES = {
+    Kind.INTEGER: pa.int64(),
+    Kind.DOUBLE: pa.float64(),
+    Kind.BOOLEAN: pa.bool_(),
+    Kind.STRING: pa.large_string(),
+    Kind.URL: pa.large_string(),
+    Kind.LINK: pa.large_string(),
+    Kind.DATETIME: pa.timestamp("us", "UTC"),
+    Kind.BLOB: pa.large_binary(),
+    Kind.VECTOR: pa.large_list(pa.null()),  # until a value shows the type of its elements
+    Kind.MATRIX: pa.large_list(pa.large_list(pa.null())),
+}
+
+
+def to_table(data_type: DataType, names: Sequence[str], pages: Iterable[Page]) -> pa.Table:
+    tables = [pa.table({name: _column(page, name) for name in names}) for page in pages]
+    empty = pa.schema({name: _type(data_type, name) for name in names}).empty_table()
+    return pa.concat_tables([*tables, empty], promote_options="permissive")
+
+
+def _type(data_type: DataType, name: str) -> pa.DataType:
+    if name == ID:
+        return pa.large_string()
+    feature = data_type.features[name]
+    if feature.has_fields:
+        return pa.struct({field[len(name) + 1 :]: _type(data_type, field) for field in data_type.fields(name)})
+    return _TYPES[feature.type.kind] if feature.type else pa.null()
+
+
+def _column(page: Page, name: str) -> pa.Array:
+    arrow_type = _type(page.data_type, name)
+    if pa.types.is_struct(arrow_type) and (fields := page.data_type.fields(name)):
+        absent = pa.array([body is None for body in page.bodies(name)])
+        return pa.StructArray.from_arrays([_column(page, field) for field in fields], arrow_type.names, mask=absent)
+    if arrow_type == _TYPES[Kind.VECTOR]:
+        return _vectors(page.bodies(name))
+    found = page.values(name)
+    if arrow_type == _TYPES[Kind.MATRIX]:
+        return _matrices(found)
+    if arrow_type == _TYPES[Kind.BLOB]:
+        found = [blob and blob.read() for blob in found]
+    try:
+        return pa.array(found, arrow_type)
+    except UnicodeEncodeError:
+        return pa.array([text and spelled_out(text) for text in found], arrow_type)
+
+
+def _vectors(bodies: Values) -> pa.Array:
+    present = [body for body in bodies if body]
+    elements = {body[1:3] for body in present if len(body) > 3}
+    if len(elements) == 1:  # the usual case, with no array made per object
+        flat = np.frombuffer(b"".join([body[3:] for body in present]), b"<" + elements.pop())
+    else:
+        flat = _joined([np.frombuffer(body, b"<" + body[1:3], offset=3) for body in present])
+    return _lists([body and (len(body) - 3) // int(body[2:3]) for body in bodies], _array(flat))
+
+
+def _matrices(matrices: list[np.ndarray | None]) -> pa.Array:
+    present = [matrix for matrix in matrices if matrix is not None]
+    widths = [matrix.shape[1] for matrix in present for _ in range(len(matrix))]
+    rows = _lists(widths, _array(_joined([matrix.ravel() for matrix in present])))
+    return _lists([None if matrix is None else len(matrix) for matrix in matrices], rows)
+
+
+def _joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([array for array in arrays if array.size] or [np.empty(0)])
+
+
+def _array(flat: np.ndarray) -> pa.Array:
+    return pa.array(flat) if flat.size else pa.nulls(0)
+
+
+def _lists(lengths: Sequence[Any], items: pa.Array) -> pa.Array:
+    offsets = np.cumsum([0, *(length or 0 for length in lengths)], dtype=np.int64)
+    absent = pa.array([length is None for length in lengths], pa.bool_())
+    return pa.LargeListArray.from_arrays(offsets, items, mask=absent)

@@ -1,0 +1,123 @@
+"""What a warehouse holds, and whether it is whole."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hybridray.errors import Corrupt
+from hybridray.model.cells import BLOB_REF, BlobRef
+from hybridray.model.text import to_text
+from hybridray.model.types import DataType
+from hybridray.objects.blob import Blob
+from hybridray.objects.pages import Page, Pages
+from hybridray.objects.storage import Storage
+from hybridray.progress import Progress
+from hybridray.stores.incoming import CHUNK, HASHES
+
+BAND_LIMITS = [1 << 10, 10 << 10, 100 << 10, 1 << 20, 10 << 20, 100 << 20, 1 << 30]
+
+
+@dataclass(frozen=True)
+class Band:
+    """The blobs of one range of sizes."""
+
+    at_least: int
+    below: int | None
+    blobs: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class StoreStats:
+    blobs: int
+    bytes: int
+    histogram: list[Band]
+
+
+@dataclass(frozen=True)
+class FeatureStats:
+    type: str
+    derived: bool
+    present: int
+
+
+@dataclass(frozen=True)
+class Stats:
+    objects: int
+    features: dict[str, FeatureStats]
+    stores: dict[str, StoreStats]
+
+
+@dataclass
+class VerifyReport:
+    objects: int = 0
+    blobs: int = 0
+    bytes: int = 0
+    errors: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> int:
+        return len(self.errors)
+
+
+def stats(storage: Storage, data_type: DataType) -> Stats:
+    objects, present = 0, dict.fromkeys(data_type.features, 0)
+    bands: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(BAND_LIMITS) + 1, 2), np.int64))
+    for page in Pages(storage, data_type, list(data_type.features)).scan():
+        objects += len(page)
+        for name, feature in data_type.features.items():
+            bodies = [body for body in page.bodies(name) if body]
+            present[name] += len(bodies)
+            if feature.is_blob and bodies:
+                numbers, sizes = np.array([BLOB_REF.unpack_from(body)[1:3] for body in bodies]).T
+                for number in np.unique(numbers):
+                    theirs = sizes[numbers == number]
+                    counted = np.column_stack([np.ones_like(theirs), theirs])
+                    band = np.searchsorted(BAND_LIMITS, theirs, side="right")
+                    np.add.at(bands[storage.entry(int(number)).name], band, counted)
+    features = {
+        name: FeatureStats(feature.type_name, bool(feature.derivation), present[name])
+        for name, feature in data_type.features.items()
+    }
+    return Stats(objects, features, {name: _store_stats(counts) for name, counts in bands.items()})
+
+
+def _store_stats(counts: np.ndarray) -> StoreStats:
+    rows = zip([0, *BAND_LIMITS], [*BAND_LIMITS, None], counts.tolist(), strict=True)
+    blobs, total = counts.sum(axis=0).tolist()
+    return StoreStats(blobs, total, [Band(low, high, *row) for low, high, row in rows if row[0]])
+
+
+def verify(storage: Storage, data_type: DataType, progress: Progress) -> VerifyReport:
+    """Reads every blob, and compares it with its checksum and its digest."""
+    report = VerifyReport()
+    names = [name for name, feature in data_type.features.items() if feature.is_blob]
+    for page in Pages(storage, data_type, names).scan():
+        report.objects += len(page)
+        for id, blob, ref in _blobs(page, names):
+            try:
+                _verify(blob, ref)
+            except Corrupt as error:
+                report.errors.setdefault(to_text(id), str(error))
+            report.blobs += 1
+            report.bytes += ref.size
+            progress.update(report.blobs)
+    return report
+
+
+def _blobs(page: Page, names: list[str]) -> Iterator[tuple[bytes, Blob, BlobRef]]:
+    for name in names:
+        for id, blob, body in zip(page.ids, page.values(name), page.bodies(name), strict=True):
+            if body:
+                yield id, blob, BlobRef.parse(body)
+
+
+def _verify(blob: Blob, ref: BlobRef) -> None:
+    digest = HASHES[ref.algorithm]()
+    with blob.open() as file:
+        while chunk := file.read(CHUNK):
+            digest.update(chunk)
+    if digest.digest() != ref.digest:
+        raise Corrupt(f"a blob in the store {blob.store!r} does not match its digest")

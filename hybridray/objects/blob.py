@@ -1,0 +1,162 @@
+"""A stored blob, read only when asked."""
+
+import io
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from xxhash import xxh3_64, xxh3_64_digest
+
+from hybridray.errors import Corrupt
+from hybridray.model import cells
+from hybridray.model.cells import BLOB_REF, BlobRef
+from hybridray.model.text import to_text
+from hybridray.objects.storage import Storage
+from hybridray.stores.blobstore import BlobStore
+from hybridray.stores.incoming import ALGORITHM_TAGS, CHUNK, STREAM_ABOVE
+
+T = TypeVar("T")
+_ALGORITHM_NAMES = {tag: name for name, tag in ALGORITHM_TAGS.items()}
+
+
+class Blob:
+    """The bytes of a Blob feature. A whole read is checked, and raises `Corrupt` if they are damaged."""
+
+    __slots__ = ("_body", "_id", "_reader")
+
+    def __init__(self, reader: "BlobReader", id: bytes, body: bytes) -> None:
+        self._reader = reader
+        self._id = id
+        self._body = body
+
+    @property
+    def size(self) -> int:
+        return int(BLOB_REF.unpack_from(self._body)[2])
+
+    @property
+    def store(self) -> str:
+        """The name of the store that holds it."""
+        return self._reader.storage.entry(BlobRef.parse(self._body).store).name
+
+    @property
+    def digest(self) -> str:
+        """Its cryptographic hash, as `blake3:HEX` or `sha256:HEX`."""
+        ref = BlobRef.parse(self._body)
+        return f"{_ALGORITHM_NAMES[ref.algorithm]}:{ref.digest.hex()}"
+
+    def read(self) -> bytes:
+        return self._reader.read(self)
+
+    def open(self) -> IO[bytes]:
+        """A seekable binary file. A large blob is streamed."""
+        if self.size <= STREAM_ABOVE:
+            return io.BytesIO(self.read())
+        return io.BufferedReader(_Stream(self), 256 << 10)
+
+    @contextmanager
+    def as_path(self) -> Iterator[Path]:
+        """A local file with the blob's bytes, for programs that want a name. Do not change it."""
+        if path := self._reader.fetch(self, _own_file):
+            yield path
+            return
+        with tempfile.TemporaryDirectory(prefix="hybridray-") as folder:
+            path = Path(folder, "blob")
+            with self.open() as source, path.open("wb") as copy:
+                shutil.copyfileobj(source, copy, CHUNK)
+            yield path
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Blob) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<Blob of {self.size:,} bytes in {self.store}>"
+
+
+class BlobReader:
+    """Reads the blobs of one feature of a collection."""
+
+    def __init__(self, storage: Storage, collection: str, feature: str) -> None:
+        self.storage = storage
+        self._collection = collection
+        self._feature = feature
+
+    def read(self, blob: Blob) -> bytes:
+        _, _, size, checksum, _, _ = BLOB_REF.unpack_from(blob._body)
+        data = self.fetch(blob, lambda store, locator, _: store.read(locator, 0, size)) if size else b""
+        self.check(blob, checksum, xxh3_64_digest(data))
+        return data
+
+    def fetch(self, blob: Blob, action: Callable[[BlobStore, bytes, int], T]) -> T:
+        """Calls `action` with the blob's store, locator and size, following the blob if it has moved."""
+        while True:
+            _, store, size, _, _, _ = BLOB_REF.unpack_from(blob._body)
+            try:
+                return action(self.storage.store(store), blob._body[BLOB_REF.size :], size)
+            except Corrupt as error:
+                (cell,) = self.storage.metastore.read_one(self._collection, (self._feature,), blob._id)
+                body = cells.value_body(cell) if cell else blob._body
+                if body == blob._body or cells.digest_of(body) != cells.digest_of(blob._body):
+                    raise self.damaged(blob, str(error)) from error
+                blob._body = body
+
+    def check(self, blob: Blob, expected: bytes, found: bytes) -> None:
+        if expected != found:
+            raise self.damaged(blob, "its bytes do not match their checksum")
+
+    def damaged(self, blob: Blob, cause: str) -> Corrupt:
+        return Corrupt(f"{self._feature} of {to_text(blob._id)!r} is damaged in the store {blob.store!r}: {cause}")
+
+
+def _own_file(store: BlobStore, locator: bytes, size: int) -> Path | None:
+    if (path := store.path(locator)) and size:
+        store.read(locator, size - 1, 1)  # it is there, and whole
+    return path
+
+
+class _Stream(io.RawIOBase):
+    """Ranged reads of a blob. If they cover it from first byte to last, the checksum is checked."""
+
+    def __init__(self, blob: Blob) -> None:
+        self._blob = blob
+        self._size = blob.size
+        self._position = self._hashed = 0
+        self._checksum = xxh3_64()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+            raise ValueError("cannot seek before the start of a blob")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(min(len(buffer), STREAM_ABOVE))
+        memoryview(buffer).cast("B")[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self._take(self._size)
+
+    def _take(self, most: int) -> bytes:
+        blob, start = self._blob, self._position
+        if (length := min(most, self._size - start)) <= 0:
+            return b""
+        data = blob._reader.fetch(blob, lambda store, locator, _: store.read(locator, start, length))
+        if start <= self._hashed < start + length:
+            self._checksum.update(memoryview(data)[self._hashed - start :])
+            self._hashed = start + length
+        if self._hashed == self._size:
+            blob._reader.check(blob, BlobRef.parse(blob._body).checksum, self._checksum.digest())
+        self._position += length
+        return data

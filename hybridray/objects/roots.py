@@ -1,0 +1,68 @@
+"""Ties each store's root to its warehouse, by a marker there and an entry in the catalogue."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from hybridray.errors import Invalid, Unavailable
+from hybridray.model.catalogue import Catalogue, StoreEntry
+from hybridray.stores.blobstore import BlobStore
+from hybridray.stores.placement import StoreSetting
+
+if TYPE_CHECKING:
+    from hybridray.objects.storage import Storage
+
+
+def entry_for(catalogue: Catalogue, setting: StoreSetting) -> StoreEntry | None:
+    entries = catalogue.stores.values()
+    return next((entry for entry in entries if (entry.name, entry.url) == (setting.name, setting.url)), None)
+
+
+def claim(storage: "Storage", setting: StoreSetting) -> None:
+    """Makes a configured store the warehouse's. Any step can be cut off and taken again, by any process.
+
+    A root that already has our marker is a known store that was moved or renamed. Any other is a new
+    store, and blobs stay readable in the one that had the name before.
+    """
+    catalogue = storage.catalogue()
+    if (entry := entry_for(catalogue, setting)) and entry.generation:
+        return
+
+    def enter(old: Catalogue) -> Catalogue:
+        if entry_for(old, setting):
+            return old
+        return old.with_store(StoreEntry(max(old.stores, default=0) + 1, setting.name, setting.url, 0))
+
+    def settle(old: Catalogue) -> Catalogue:
+        known = old.stores.get(number) or StoreEntry(number, setting.name, setting.url, 0)
+        return old.with_store(replace(known, name=setting.name, url=setting.url, generation=known.generation or 1))
+
+    with closing(storage.connect(StoreEntry(0, setting.name, setting.url, 0))) as store:
+        if marker := store.read_marker():
+            owner, number = _parse(marker, setting.name)
+            if owner != catalogue.id:
+                raise Invalid(f"the store {setting.name!r} ({setting.url}) belongs to another warehouse")
+        else:
+            entry = entry_for(storage.alter(enter), setting)
+            assert entry
+            number = entry.number
+            store.write_marker(json.dumps({"warehouse": catalogue.id, "store": number, "generation": 1}).encode())
+    storage.alter(settle)
+
+
+def confirm(store: BlobStore, entry: StoreEntry, warehouse: str) -> None:
+    """An unmounted disk looks like an empty folder, and must not pass for lost blobs."""
+    marker = store.read_marker()
+    if marker is None or _parse(marker, entry.name) != (warehouse, entry.number):
+        raise Unavailable(
+            f"the store {entry.name!r} is not at {entry.url}; mount it, or give its new place in hybridray.toml"
+        )
+
+
+def _parse(marker: bytes, name: str) -> tuple[str, int]:
+    try:
+        document = json.loads(marker)
+        return document["warehouse"], document["store"]
+    except (ValueError, KeyError, TypeError):
+        raise Unavailable(f"the marker at the root of the store {name!r} is damaged") from None

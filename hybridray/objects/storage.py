@@ -1,0 +1,129 @@
+"""A warehouse's metastore, catalogue and blob stores, opened."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hybridray.errors import Invalid, NotFound, Unavailable
+from hybridray.model.catalogue import Catalogue, StoreEntry
+from hybridray.model.types import DataType
+from hybridray.objects import roots
+from hybridray.stores import sqlite
+from hybridray.stores.backends import open_store
+from hybridray.stores.blobstore import BlobStore
+from hybridray.stores.folder import make_folder
+from hybridray.stores.metastore import Metastore
+from hybridray.stores.placement import Placement, Settings
+
+CONFIGURATION = "hybridray.toml"
+CATALOGUE = ("_catalogue", "json", b"catalogue")  # collection, feature, id
+
+
+@dataclass(frozen=True)
+class Location:
+    """All that another process needs to open the same warehouse in the same way."""
+
+    folder: Path
+    settings: Settings
+
+    @classmethod
+    def find(cls, folder: Path, create: bool) -> "Location":
+        if "runtime_resources" in folder.parts and "working_dir_files" in folder.parts:
+            raise Invalid(
+                f"{folder} is inside the working directory that Ray uploaded, a copy that is thrown away "
+                "with the job; give the warehouse's absolute path on the head node"
+            )
+        if not create and not (folder / sqlite.FILE_NAME).is_file():
+            raise NotFound(f"there is no warehouse at {folder}; `ingest` or create=True makes one")
+        settings = Settings()
+        if (folder / CONFIGURATION).exists():
+            from hybridray.stores.configuration import read_settings  # pydantic is slow to import
+
+            settings = read_settings(folder / CONFIGURATION)
+        try:
+            make_folder(folder)
+        except OSError as error:
+            raise Unavailable(f"cannot make the warehouse {folder}: {error.strerror}") from error
+        return cls(folder, settings)
+
+
+class Storage:
+    def __init__(self, location: Location, metastore: Metastore | None = None) -> None:
+        self.location = location
+        self.metastore = metastore or sqlite.SQLiteMetastore(location.folder)
+        self.placement = Placement(location.settings.stores)
+        self._parsed: tuple[bytes, Catalogue] | None = None
+        self._stores: dict[int, BlobStore] = {}
+
+    @classmethod
+    def open(cls, folder: Path, create: bool) -> "Storage":
+        """Opens a warehouse for a user, and takes on the stores that its configuration has gained."""
+        storage = cls(Location.find(folder, create))
+        try:
+            if create and storage._read_catalogue() is None:
+                storage.metastore.swap(*CATALOGUE, None, Catalogue(uuid.uuid4().hex).to_json())
+            for setting in storage.location.settings.stores:
+                roots.claim(storage, setting)
+        except BaseException:
+            storage.close()
+            raise
+        return storage
+
+    def catalogue(self) -> Catalogue:
+        """The catalogue as it is now, whichever process changed it."""
+        return self._current()[1]
+
+    def known_catalogue(self) -> Catalogue:
+        """The catalogue as last read."""
+        return (self._parsed or self._current())[1]
+
+    def alter(self, change: Callable[[Catalogue], Catalogue]) -> Catalogue:
+        """Applies `change`, again if another process changed the catalogue meanwhile."""
+        while True:
+            raw, old = self._current()
+            if (new := change(old)) == old or self.metastore.swap(*CATALOGUE, raw, new.to_json()):
+                return self.catalogue()
+
+    def data_type(self, collection: str) -> DataType:
+        return self.catalogue().data_type(collection)
+
+    def alter_type(self, collection: str, change: Callable[[DataType], DataType]) -> DataType:
+        return self.alter(lambda old: old.with_data_type(change(old.data_type(collection)))).data_type(collection)
+
+    def entry(self, number: int) -> StoreEntry:
+        return self.known_catalogue().stores.get(number) or self.catalogue().stores[number]
+
+    def store(self, number: int) -> BlobStore:
+        if number not in self._stores:
+            entry = self.entry(number)
+            store = self.connect(entry)
+            roots.confirm(store, entry, self.known_catalogue().id)
+            self._stores.setdefault(number, store)
+        return self._stores[number]
+
+    def number_of(self, name: str) -> int:
+        """The store that takes new blobs under this name."""
+        setting = next(setting for setting in self.location.settings.stores if setting.name == name)
+        if entry := roots.entry_for(self.known_catalogue(), setting):
+            return entry.number
+        raise Unavailable(f"the store {name!r} has moved since the warehouse was opened; open it again")
+
+    def connect(self, entry: StoreEntry) -> BlobStore:
+        return open_store(entry.url, entry.name, self.location.folder, self.metastore)
+
+    def close(self) -> None:
+        while self._stores:
+            self._stores.popitem()[1].close()
+        self.metastore.close()
+
+    def _read_catalogue(self) -> bytes | None:
+        return self.metastore.read_one(CATALOGUE[0], CATALOGUE[1:2], CATALOGUE[2])[0]
+
+    def _current(self) -> tuple[bytes, Catalogue]:
+        raw, parsed = self._read_catalogue(), self._parsed
+        if raw is None:
+            raise NotFound(f"there is no warehouse at {self.location.folder}; `ingest` or create=True makes one")
+        if parsed is None or parsed[0] != raw:
+            parsed = self._parsed = raw, Catalogue.from_json(raw)
+        return parsed
