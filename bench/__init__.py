@@ -1,0 +1,1 @@
+"""hybridray beside its peers, on seeded data: `python -m bench --help`."""

@@ -1,0 +1,88 @@
+"""Seeded folders of files, generated once and kept."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from bench.photos import photo
+from bench.sizes import table1
+
+SEED = 1
+FILES_PER_FOLDER = 1000
+
+
+def _pictures(count: int) -> Iterator[bytes]:
+    random = np.random.default_rng(SEED)
+    return (random.bytes(size) for size in table1("pictures", count, SEED).tolist())
+
+
+def _photos(count: int) -> Iterator[bytes]:
+    return (photo(SEED + index) for index in range(count))
+
+
+def _tiny(count: int) -> Iterator[bytes]:
+    random = np.random.default_rng(SEED)
+    return (random.bytes(size) for size in random.integers(32, 256, count).tolist())
+
+
+# Each kind's suffix, its contents, and how many files are enough to bring every worker into a warm-up.
+_KINDS = {
+    "scan": (".bin", _pictures, 2000),
+    "photos": (".jpg", _photos, 500),
+    "tiny": (".bin", _tiny, 20_000),
+}
+
+
+@dataclass(frozen=True)
+class FileSet:
+    """A folder of files. A file's id is its path relative to that folder."""
+
+    root: Path
+    kind: str
+    count: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}-{self.count}"
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.name
+
+    @property
+    def warm_up(self) -> Self:
+        """A small set of the same kind."""
+        _, _, enough = _KINDS[self.kind]
+        return replace(self, count=min(self.count, enough))
+
+    def ids(self) -> list[str]:
+        suffix, _, _ = _KINDS[self.kind]
+        return [f"{index // FILES_PER_FOLDER:04}/{index:07}{suffix}" for index in range(self.count)]
+
+    def paths(self) -> list[str]:
+        folder = self.folder
+        return [f"{folder}/{id}" for id in self.ids()]
+
+    def generate(self) -> None:
+        complete = self.root / f"{self.name}.complete"
+        if complete.exists() and self.folder.exists():
+            return
+        print(f"generating {self.folder}", file=sys.stderr)
+        _, contents, _ = _KINDS[self.kind]
+        for index, (path, content) in enumerate(zip(self.paths(), contents(self.count), strict=True)):
+            if index % FILES_PER_FOLDER == 0:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+            with open(path, "wb") as file:
+                file.write(content)
+        os.sync()
+        complete.touch()
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
