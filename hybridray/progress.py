@@ -51,7 +51,9 @@ class Progress:
         from rich.progress import BarColumn, Progress, TextColumn
 
         title, status = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[status]}")
-        self._bar = Progress(title, BarColumn(24), status, console=Console(stderr=True), transient=True, auto_refresh=False)
+        self._bar = Progress(
+            title, BarColumn(24), status, console=Console(stderr=True), transient=True, auto_refresh=False
+        )
         self._bar.add_task(self._title, status="")
         self._bar.start()
         return self._bar

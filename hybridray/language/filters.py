@@ -98,7 +98,9 @@ class _Builder(Transformer[Token, Predicate]):
         if not isinstance(right, _Name):
             return predicates.Compare(feature.name, COMPARATORS[comparator], feature.suited(right))
         if kind and right.compared_as not in (kind, None):
-            raise WrongType(f"{feature.name} ({feature.kind}) cannot be compared with {right.name} ({right.kind})")
+            raise WrongType(
+                f"{feature.name} ({feature.kind}) cannot be compared with {right.name} ({right.kind})"
+            )
         return predicates.CompareFeatures(feature.name, COMPARATORS[comparator], right.name)
 
     def among(self, operand: object, negated: Token | None, *constants: object) -> Predicate:
@@ -112,7 +114,9 @@ class _Builder(Transformer[Token, Predicate]):
     def like(self, operand: object, negated: Token | None, word: Token, pattern: object) -> Predicate:
         feature = _feature(operand)
         if feature.compared_as not in (Kind.STRING, None) or not isinstance(pattern, str):
-            raise WrongType(f"LIKE compares text with text, not {feature.name} ({feature.kind}) with {pattern!r}")
+            raise WrongType(
+                f"LIKE compares text with text, not {feature.name} ({feature.kind}) with {pattern!r}"
+            )
         return _unless(negated, predicates.Like(feature.name, pattern, word.type == "ILIKE"))
 
     def is_null(self, operand: object, negated: Token | None) -> Predicate:

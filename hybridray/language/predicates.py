@@ -1,4 +1,4 @@
-"""Filters, evaluated a column at a time in SQL's logic: a test of an absent value is neither true nor false."""
+"""Filters, run a column at a time in SQL's logic: a test of an absent value is neither true nor false."""
 
 import fnmatch
 import operator

@@ -93,7 +93,9 @@ class DataType:
         """The blob that jobs and exports take unless told otherwise."""
         if self.holds_files:
             return "data"
-        blobs = [name for name, feature in self.features.items() if feature.is_blob and not feature.derivation]
+        blobs = [
+            name for name, feature in self.features.items() if feature.is_blob and not feature.derivation
+        ]
         if len(blobs) != 1:
             raise Invalid(f"{self.name} has {len(blobs)} Blob features, so name the feature to use")
         return blobs[0]
@@ -116,13 +118,17 @@ def checked_name(what: str, name: str) -> str:
     return name
 
 
-def compose(name: str, features: Sequence[Feature], key: Sequence[str], mixins: Sequence[DataType]) -> DataType:
+def compose(
+    name: str, features: Sequence[Feature], key: Sequence[str], mixins: Sequence[DataType]
+) -> DataType:
     """A new data type with the stored features of `mixins`, and their key unless it has its own."""
     merged: dict[str, Feature] = {}
     inherited = [feature for mixin in mixins for feature in mixin.features.values() if not feature.derivation]
     for feature in [*inherited, *features]:
         if (other := merged.setdefault(checked_name("feature", feature.name), feature)) != feature:
-            raise Invalid(f"feature {feature.name!r} cannot be both {other.type_name} and {feature.type_name}")
+            raise Invalid(
+                f"feature {feature.name!r} cannot be both {other.type_name} and {feature.type_name}"
+            )
     keys = {tuple(key)} if key else {mixin.key for mixin in mixins if mixin.key}
     if len(keys) > 1:
         raise Invalid(f"the mixins of {name} have different keys, so give it a KEY")

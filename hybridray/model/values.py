@@ -58,7 +58,9 @@ def decode(body: bytes) -> Any:
 
 def refusal(kind: Kind, value: object, feature: str, reason: str = "") -> WrongType:
     given = f"{type(value).__name__} {reprlib.repr(value)}"
-    return WrongType(f"feature {feature!r} is of type {kind}, and cannot take {given}{reason and ': '}{reason}")
+    return WrongType(
+        f"feature {feature!r} is of type {kind}, and cannot take {given}{reason and ': '}{reason}"
+    )
 
 
 def kind_of(value: object, feature: str) -> Kind:

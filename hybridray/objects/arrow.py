@@ -37,7 +37,9 @@ def _type(data_type: DataType, name: str) -> pa.DataType:
         return pa.large_string()
     feature = data_type.features[name]
     if feature.has_fields:
-        return pa.struct({field[len(name) + 1 :]: _type(data_type, field) for field in data_type.fields(name)})
+        return pa.struct(
+            {field[len(name) + 1 :]: _type(data_type, field) for field in data_type.fields(name)}
+        )
     return _TYPES[feature.type.kind] if feature.type else pa.null()
 
 
@@ -45,7 +47,9 @@ def _column(page: Page, name: str) -> pa.Array:
     arrow_type = _type(page.data_type, name)
     if pa.types.is_struct(arrow_type) and (fields := page.data_type.fields(name)):
         absent = pa.array([body is None for body in page.bodies(name)])
-        return pa.StructArray.from_arrays([_column(page, field) for field in fields], arrow_type.names, mask=absent)
+        return pa.StructArray.from_arrays(
+            [_column(page, field) for field in fields], arrow_type.names, mask=absent
+        )
     if arrow_type == _TYPES[Kind.VECTOR]:
         return _vectors(page.bodies(name))
     found = page.values(name)
@@ -63,9 +67,9 @@ def _vectors(bodies: Values) -> pa.Array:
     present = [body for body in bodies if body]
     elements = {body[1:3] for body in present if len(body) > 3}
     if len(elements) == 1:  # the usual case, with no array made per object
-        flat = np.frombuffer(b"".join([body[3:] for body in present]), b"<" + elements.pop())
+        flat = np.frombuffer(b"".join([body[3:] for body in present]), "<" + elements.pop().decode())
     else:
-        flat = _joined([np.frombuffer(body, b"<" + body[1:3], offset=3) for body in present])
+        flat = _joined([np.frombuffer(body, "<" + body[1:3].decode(), offset=3) for body in present])
     return _lists([body and (len(body) - 3) // int(body[2:3]) for body in bodies], _array(flat))
 
 

@@ -110,7 +110,9 @@ class BlobReader:
             raise self.damaged(blob, "its bytes do not match their checksum")
 
     def damaged(self, blob: Blob, cause: str) -> Corrupt:
-        return Corrupt(f"{self._feature} of {to_text(blob._id)!r} is damaged in the store {blob.store!r}: {cause}")
+        return Corrupt(
+            f"{self._feature} of {to_text(blob._id)!r} is damaged in the store {blob.store!r}: {cause}"
+        )
 
 
 def _own_file(store: BlobStore, locator: bytes, size: int) -> Path | None:

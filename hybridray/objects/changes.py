@@ -16,7 +16,9 @@ from hybridray.stores.metastore import Cell
 def id_from_key(data_type: DataType, given: Mapping[str, object]) -> bytes:
     if missing := [name for name in data_type.key if given.get(name) is None]:
         raise Invalid(f"an object of {data_type.name} needs its key feature {missing[0]!r}")
-    return ids.from_key([values.encode(stored_type(data_type, name).kind, given[name], name) for name in data_type.key])
+    return ids.from_key(
+        [values.encode(stored_type(data_type, name).kind, given[name], name) for name in data_type.key]
+    )
 
 
 def stored_type(data_type: DataType, name: str) -> FeatureType:
@@ -44,8 +46,12 @@ def put(writer: Writer, data_type: DataType, id: bytes, given: Mapping[str, Any]
             (bodies[name],) = writer.store(stored_type(data_type, name), [blob])
     while True:
         head = _head(writer, data_type, id)
-        start = (head[:INCARNATION] if head and cells.is_live(head) else cells.new_incarnation()) + cells.timestamp()
-        written: dict[str, list[Cell]] = {name: [(id, b"", body and start + body)] for name, body in bodies.items()}
+        start = (
+            head[:INCARNATION] if head and cells.is_live(head) else cells.new_incarnation()
+        ) + cells.timestamp()
+        written: dict[str, list[Cell]] = {
+            name: [(id, b"", body and start + body)] for name, body in bodies.items()
+        }
         if not cells.is_live(head):
             written[HEAD] = [(id, b"", start + LIVE)]
         if not writer.commit(data_type.name, written, {id: head}):

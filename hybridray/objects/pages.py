@@ -27,7 +27,9 @@ Readers = Callable[[str], BlobReader]
 class Page:
     """Some objects, in order, with the cells of some of their features."""
 
-    def __init__(self, data_type: DataType, ids: Sequence[bytes], columns: dict[str, Values], readers: Readers) -> None:
+    def __init__(
+        self, data_type: DataType, ids: Sequence[bytes], columns: dict[str, Values], readers: Readers
+    ) -> None:
         self.data_type = data_type
         self.ids = ids
         self.columns = columns  # whole cells, of any incarnation
@@ -57,7 +59,10 @@ class Page:
     def bodies(self, name: str) -> Values:
         """A feature's encoded values. None is absent, failed or stale."""
         if self.data_type.features[name].derivation:
-            return [None if not result or result[:1] in (NOTHING, FAILURE) else result for result in self.results(name)]
+            return [
+                None if not result or result[:1] in (NOTHING, FAILURE) else result
+                for result in self.results(name)
+            ]
         return [
             cell[BODY:] if cell and cell[:INCARNATION] == head[:INCARNATION] else None
             for head, cell in zip(self.heads, self.columns[name], strict=True)
@@ -79,7 +84,9 @@ class Page:
                     or (stamp in kept and cell[RESULT : RESULT + 1] != FAILURE)  # a new function gets a try
                 )
                 else None
-                for head, cell, digest in zip(self.heads, self.columns[name], self.digests(derivation.inputs), strict=True)
+                for head, cell, digest in zip(
+                    self.heads, self.columns[name], self.digests(derivation.inputs), strict=True
+                )
             ]
         return self._results[name]
 
@@ -96,7 +103,10 @@ class Page:
         feature, bodies = self.data_type.features[name], self.bodies(name)
         if feature.has_fields:
             fields = {field[len(name) + 1 :]: self.values(field) for field in self.data_type.fields(name)}
-            return [body and {key: column[row] for key, column in fields.items()} for row, body in enumerate(bodies)]
+            return [
+                body and {key: column[row] for key, column in fields.items()}
+                for row, body in enumerate(bodies)
+            ]
         if feature.is_blob:
             reader = self._readers(name)
             return [body and Blob(reader, id, body) for id, body in zip(self.ids, bodies, strict=True)]
@@ -111,7 +121,9 @@ class Page:
                 decoded[name] = self.values(name)
             return decoded[name][row]
 
-        return [UObject(self.data_type.name, to_text(id), features, value, row) for row, id in enumerate(self.ids)]
+        return [
+            UObject(self.data_type.name, to_text(id), features, value, row) for row, id in enumerate(self.ids)
+        ]
 
 
 def _decoded(feature: Feature, bodies: Values) -> list[Any]:

@@ -36,7 +36,9 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
 
     def settle(old: Catalogue) -> Catalogue:
         known = old.stores.get(number) or StoreEntry(number, setting.name, setting.url, 0)
-        return old.with_store(replace(known, name=setting.name, url=setting.url, generation=known.generation or 1))
+        return old.with_store(
+            replace(known, name=setting.name, url=setting.url, generation=known.generation or 1)
+        )
 
     with closing(storage.connect(StoreEntry(0, setting.name, setting.url, 0))) as store:
         if marker := store.read_marker():
@@ -47,7 +49,9 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
             entry = entry_for(storage.alter(enter), setting)
             assert entry
             number = entry.number
-            store.write_marker(json.dumps({"warehouse": catalogue.id, "store": number, "generation": 1}).encode())
+            store.write_marker(
+                json.dumps({"warehouse": catalogue.id, "store": number, "generation": 1}).encode()
+            )
     storage.alter(settle)
 
 
@@ -56,7 +60,7 @@ def confirm(store: BlobStore, entry: StoreEntry, warehouse: str) -> None:
     marker = store.read_marker()
     if marker is None or _parse(marker, entry.name) != (warehouse, entry.number):
         raise Unavailable(
-            f"the store {entry.name!r} is not at {entry.url}; mount it, or give its new place in hybridray.toml"
+            f"the store {entry.name!r} is not at {entry.url}; mount it, or give its place in hybridray.toml"
         )
 
 

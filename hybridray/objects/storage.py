@@ -89,7 +89,9 @@ class Storage:
         return self.catalogue().data_type(collection)
 
     def alter_type(self, collection: str, change: Callable[[DataType], DataType]) -> DataType:
-        return self.alter(lambda old: old.with_data_type(change(old.data_type(collection)))).data_type(collection)
+        return self.alter(lambda old: old.with_data_type(change(old.data_type(collection)))).data_type(
+            collection
+        )
 
     def entry(self, number: int) -> StoreEntry:
         return self.known_catalogue().stores.get(number) or self.catalogue().stores[number]
@@ -123,7 +125,9 @@ class Storage:
     def _current(self) -> tuple[bytes, Catalogue]:
         raw, parsed = self._read_catalogue(), self._parsed
         if raw is None:
-            raise NotFound(f"there is no warehouse at {self.location.folder}; `ingest` or create=True makes one")
+            raise NotFound(
+                f"there is no warehouse at {self.location.folder}; `ingest` or create=True makes one"
+            )
         if parsed is None or parsed[0] != raw:
             parsed = self._parsed = raw, Catalogue.from_json(raw)
         return parsed

@@ -37,10 +37,15 @@ class Writer:
             locators = self.storage.store(number).put(self._lease, [blobs[n] for n in chosen])
             for n, locator in zip(chosen, locators, strict=True):
                 blob = blobs[n]
-                bodies[n] = BLOB_REF.pack(BLOB, number, blob.size, blob.checksum, blob.algorithm, blob.digest) + locator
+                bodies[n] = (
+                    BLOB_REF.pack(BLOB, number, blob.size, blob.checksum, blob.algorithm, blob.digest)
+                    + locator
+                )
         return bodies
 
-    def commit(self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None) -> set[bytes]:
+    def commit(
+        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
+    ) -> set[bytes]:
         """Writes cells, and returns the ids whose head is no longer the one in `heads`."""
         leases.confirm(self.storage.metastore, self._lease)
         return self.storage.metastore.write(collection, cells, heads)
@@ -59,7 +64,9 @@ def blob_content(value: Any, feature: str) -> Iterator[tuple[bytes | IO[bytes], 
         except HybridRayError:
             raise
         except (OSError, ValueError) as error:
-            raise Invalid(f"feature {feature!r}: cannot read {value}: {getattr(error, 'strerror', None) or error}") from error
+            raise Invalid(
+                f"feature {feature!r}: cannot read {value}: {getattr(error, 'strerror', None) or error}"
+            ) from error
         yield content
 
 
@@ -71,8 +78,12 @@ def _content(value: Any, feature: str, stack: ExitStack) -> tuple[bytes | IO[byt
     elif isinstance(value, os.PathLike):
         value = stack.enter_context(open(os.path.expanduser(value), "rb"))  # noqa: SIM115
     if not hasattr(value, "read") or not isinstance(value.read(0), bytes):
-        raise values.refusal(values.Kind.BLOB, value, feature, "give bytes, a Path or a file open in binary mode")
-    if not (isinstance(value, io.IOBase) and value.seekable()):  # a store is chosen by size, so that comes first
+        raise values.refusal(
+            values.Kind.BLOB, value, feature, "give bytes, a Path or a file open in binary mode"
+        )
+    if not (
+        isinstance(value, io.IOBase) and value.seekable()
+    ):  # a store is chosen by size, so that comes first
         spool = stack.enter_context(tempfile.SpooledTemporaryFile(STREAM_ABOVE))  # noqa: SIM115
         shutil.copyfileobj(value, spool, CHUNK)
         spool.seek(0)

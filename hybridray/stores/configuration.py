@@ -32,7 +32,9 @@ def read_settings(path: Path) -> Settings:
         file = _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         return Settings(file.metastore, file.digest, _stores(file))
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
+        problems = "; ".join(
+            f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()
+        )
         raise Invalid(f"{path}: {problems}") from None
     except UnicodeDecodeError:
         raise Invalid(f"{path}: save it as UTF-8") from None

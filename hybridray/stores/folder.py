@@ -60,7 +60,9 @@ class FolderStore(BlobStore):
         try:
             data = os.pread(file.fileno(), length, offset)
             # One call gives less than 2 GiB.
-            while len(data) < length and (more := os.pread(file.fileno(), length - len(data), offset + len(data))):
+            while len(data) < length and (
+                more := os.pread(file.fileno(), length - len(data), offset + len(data))
+            ):
                 data += more
         except OSError as error:
             raise Unavailable(f"cannot read {file.name!s}: {error.strerror}") from error

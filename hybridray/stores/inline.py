@@ -22,7 +22,9 @@ class InlineStore(BlobStore):
 
     def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
         if any(blob.size > STREAM_ABOVE for blob in blobs):
-            raise Invalid(f"the store {self._name!r} is inline, so takes no blob over {STREAM_ABOVE >> 20} MiB")
+            raise Invalid(
+                f"the store {self._name!r} is inline, so takes no blob over {STREAM_ABOVE >> 20} MiB"
+            )
         batch = lease + os.urandom(8)  # a batch's blobs sort together, and so share pages
         cells = [(batch + n.to_bytes(4), b"", b"".join(blob.chunks())) for n, blob in enumerate(blobs)]
         self._metastore.write(COLLECTION, {self._name: cells})

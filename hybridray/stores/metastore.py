@@ -46,7 +46,9 @@ class Metastore(ABC):
         """Up to `limit` cells of one feature, from an id and column to before the id `stop`."""
 
     @abstractmethod
-    def write(self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None) -> set[bytes]:
+    def write(
+        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
+    ) -> set[bytes]:
         """Sets cells, each named at most once, and returns the ids that were refused.
 
         An object in `heads` is refused whole unless its head cell still has that value. A back end that

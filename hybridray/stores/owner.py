@@ -35,7 +35,9 @@ class Ownership:
         self._file = folder / "owners" / f"{self._host}@{os.urandom(6).hex()}"
         self._claim()
         file = self._file
-        self.release = weakref.finalize(self, _release, file, Heartbeat(EXPIRY_SECONDS / 6, lambda: os.utime(file)), os.getpid())
+        self.release = weakref.finalize(
+            self, _release, file, Heartbeat(EXPIRY_SECONDS / 6, lambda: os.utime(file)), os.getpid()
+        )
 
     def confirm(self) -> None:
         """Claims again after a pause long enough for another host to have taken over."""
@@ -53,7 +55,9 @@ class Ownership:
         except Unavailable:
             raise
         except OSError as error:
-            raise Unavailable(f"cannot open the warehouse {self._file.parents[1]}: {error.strerror}") from error
+            raise Unavailable(
+                f"cannot open the warehouse {self._file.parents[1]}: {error.strerror}"
+            ) from error
         self._claimed = time.time()
 
     def _yield_to(self, other: Path, seconds_left: float) -> None:
@@ -63,8 +67,8 @@ class Ownership:
         elif host != self._host:
             self._file.unlink()
             raise Unavailable(
-                f"the warehouse {self._file.parents[1]} is open on the host {unquote(host)}, and SQLite allows "
-                f"one host at a time; work there, or wait {seconds_left:.0f} s if it has stopped"
+                f"the warehouse {self._file.parents[1]} is open on the host {unquote(host)}, and SQLite "
+                f"allows one host at a time; work there, or wait {seconds_left:.0f} s if it has stopped"
             )
 
 

@@ -39,7 +39,9 @@ class SQLiteMetastore(Metastore):
                 return db.execute(query, (id,)).fetchall()[0]  # type: ignore[return-value]
             db.execute("BEGIN")
             tables = [self._table(db, collection, feature) for feature in features]
-            query = "SELECT " + ",".join(f"(SELECT value FROM {t} WHERE id = ?1 AND col = x'')" for t in tables)
+            query = "SELECT " + ",".join(
+                f"(SELECT value FROM {t} WHERE id = ?1 AND col = x'')" for t in tables
+            )
             if NO_TABLE not in tables:
                 self._lookups[key] = query
             return db.execute(query, (id,)).fetchall()[0]  # type: ignore[return-value]
@@ -68,13 +70,16 @@ class SQLiteMetastore(Metastore):
         self, collection: str, feature: str, start: tuple[bytes, bytes], stop: bytes | None, limit: int
     ) -> list[Cell]:
         with self._reader as db:
+            table = self._table(db, collection, feature)
             return db.execute(  # type: ignore[return-value]
-                f"SELECT id, col, value FROM {self._table(db, collection, feature)} WHERE (id, col) >= (?1, ?2) "
+                f"SELECT id, col, value FROM {table} WHERE (id, col) >= (?1, ?2) "
                 f"{'AND id < ?3' if stop is not None else ''} ORDER BY id, col LIMIT ?4",
                 (*start, stop, limit),
             ).fetchall()
 
-    def write(self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None) -> set[bytes]:
+    def write(
+        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
+    ) -> set[bytes]:
         with self._writer as db:
             self._begin(db)
             refused: set[bytes] = set()
@@ -125,7 +130,9 @@ class SQLiteMetastore(Metastore):
 
     def _made(self, db: apsw.Connection, collection: str, feature: str) -> str:
         table = _quoted(_table_name(collection, feature))
-        db.execute(f"CREATE TABLE IF NOT EXISTS {table} (id, col, value, PRIMARY KEY (id, col)) WITHOUT ROWID")
+        db.execute(
+            f"CREATE TABLE IF NOT EXISTS {table} (id, col, value, PRIMARY KEY (id, col)) WITHOUT ROWID"
+        )
         return table
 
 
@@ -142,7 +149,9 @@ def _quoted(name: str) -> str:
 def _read(db: apsw.Connection, table: str, ids: Sequence[bytes]) -> Values:
     if not ids:
         return []
-    query = f"SELECT (SELECT value FROM {table} WHERE id = wanted.value AND col = x'') FROM carray(?) AS wanted"
+    query = (
+        f"SELECT (SELECT value FROM {table} WHERE id = wanted.value AND col = x'') FROM carray(?) AS wanted"
+    )
     return [value for (value,) in db.execute(query, (apsw.carray(tuple(ids)),))]
 
 
@@ -177,6 +186,9 @@ def _write(db: apsw.Connection, table: str, cells: Sequence[Cell]) -> None:
     whole = len(cells) - len(cells) % ROWS_PER_INSERT
     db.executemany(
         insert + ",(?,?,?)" * (ROWS_PER_INSERT - 1),
-        [tuple(chain.from_iterable(cells[n : n + ROWS_PER_INSERT])) for n in range(0, whole, ROWS_PER_INSERT)],
+        [
+            tuple(chain.from_iterable(cells[n : n + ROWS_PER_INSERT]))
+            for n in range(0, whole, ROWS_PER_INSERT)
+        ],
     )
     db.executemany(insert, cells[whole:])
