@@ -47,6 +47,10 @@ class BlobStore(ABC):
         """The local file that holds this blob and nothing else, if there is one."""
         return None
 
+    def hosts(self, locator: bytes) -> list[str]:
+        """The hosts that hold most of this blob, best first, if the store can tell. It is only a hint."""
+        return []
+
     @abstractmethod
     def delete(self, locators: Collection[bytes]) -> None:
         """Frees what it can of these blobs, and no other. Blobs that are already gone are no error."""
