@@ -1,0 +1,185 @@
+"""A real server on loopback, made of daemons that can be killed and started again."""
+
+import fcntl
+import os
+import random
+import signal
+import socket
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from hybridray.errors import HybridRayError, Unavailable
+
+HOST = "127.0.0.1"
+START_SECONDS = 180
+LOG_TAIL = 4000  # bytes
+
+# Below the range that Linux deals to clients, so that none takes a port while its daemon is down.
+_ports = iter(random.SystemRandom().sample(range(10_000, 32_000), 22_000))
+
+
+class MissingPrerequisite(HybridRayError, RuntimeError):
+    """A server needs a program or a download that this machine cannot provide."""
+
+
+@dataclass(frozen=True)
+class Daemon:
+    name: str
+    command: Sequence[str | Path]
+    is_ready: Callable[[], object]  # false, or any exception, means not yet
+    environment: Mapping[str, str] = field(default_factory=dict)
+    user: str | None = None
+
+
+class Server(ABC):
+    """Keeps its data and logs in `folder`. Use it in a `with` block, or call `start` and `stop`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
+
+    @property
+    @abstractmethod
+    def url(self) -> str:
+        """What to write in `hybridray.toml`."""
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that a client needs, such as secrets."""
+        return {}
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Fetches the programs and fills the folder, or raises `MissingPrerequisite`. Called once."""
+
+    @abstractmethod
+    def daemons(self) -> Sequence[Daemon]:
+        """All start at once, and are then waited for in this order."""
+
+    def start(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.prepare()
+        # The guard leads the daemons' process group, and kills it when our end of its pipe closes.
+        self._guard = subprocess.Popen(
+            ["sh", "-c", "read _; kill -9 0"], stdin=subprocess.PIPE, process_group=0
+        )
+        try:
+            self.restart()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def kill(self, *names: str) -> None:
+        """Ends the named daemons, or all, with no chance to tidy up."""
+        for name in names or list(self._running):
+            daemon = self._running.pop(name)
+            family = _family(daemon)
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            daemon.wait()
+            while any(map(_is_alive, family)):
+                time.sleep(0.01)
+
+    def restart(self) -> None:
+        """Starts the daemons that are down, on the same ports and data, and waits until all serve."""
+        daemons = self.daemons()
+        for daemon in daemons:
+            if daemon.name not in self._running or self._running[daemon.name].poll() is not None:
+                self._spawn(daemon)
+        for daemon in daemons:
+            self._wait_for(daemon)
+
+    def stop(self) -> None:
+        self.kill()
+        if self._guard:
+            os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.communicate()
+            self._guard = None
+
+    def processes(self) -> list[psutil.Process]:
+        return [process for daemon in self._running.values() for process in _family(daemon)]
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def _spawn(self, daemon: Daemon) -> None:
+        assert self._guard, "the server has not been started"
+        with self._log(daemon).open("ab") as log:
+            self._running[daemon.name] = subprocess.Popen(
+                daemon.command,
+                cwd=self.folder,
+                env={**os.environ, **daemon.environment},
+                user=daemon.user,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=self._guard.pid,
+            )
+
+    def _wait_for(self, daemon: Daemon) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        cause = None
+        while self._running[daemon.name].poll() is None and time.monotonic() < deadline:
+            try:
+                if daemon.is_ready():
+                    return
+            except Exception as error:
+                cause = error
+            time.sleep(0.1)
+        log = self._log(daemon)
+        tail = log.read_bytes()[-LOG_TAIL:].decode(errors="replace")
+        raise Unavailable(f"{daemon.name} did not start; {log} ends:\n{tail}") from cause
+
+    def _log(self, daemon: Daemon) -> Path:
+        return self.folder / f"{daemon.name}.log"
+
+
+def free_port() -> int:
+    """A port that nothing listens on, and that this process has not been given before."""
+    while True:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind((HOST, port := next(_ports)))
+            return port
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+@contextmanager
+def cache(name: str) -> Iterator[Path]:
+    """A path under `HYBRIDRAY_CACHE` or `~/.cache/hybridray`, locked against other processes."""
+    root = Path(os.environ.get("HYBRIDRAY_CACHE") or Path.home() / ".cache" / "hybridray")
+    root.mkdir(parents=True, exist_ok=True)
+    with (root / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield root / name
+
+
+def _family(daemon: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    if daemon.poll() is not None:
+        return []
+    parent = psutil.Process(daemon.pid)
+    return [parent, *parent.children(recursive=True)]
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from hybridray.testing.servers import MissingPrerequisite, Servers
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "servers" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with Servers() as servers:
+        yield servers
+
+
+def server_fixture(name):
+    @pytest.fixture(scope="session", name=name)
+    def started(servers):
+        try:
+            server = servers[name]
+        except MissingPrerequisite as error:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+        with pytest.MonkeyPatch.context() as patch:
+            for variable, value in server.environment.items():
+                patch.setenv(variable, value)
+            yield server
+
+    return started
+
+
+hdfs = server_fixture("hdfs")
+hbase = server_fixture("hbase")
+s3 = server_fixture("s3")
+postgresql = server_fixture("postgresql")
+mariadb = server_fixture("mariadb")
