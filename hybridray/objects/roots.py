@@ -45,6 +45,7 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
             owner, number = _parse(marker, setting.name)
             if owner != catalogue.id:
                 raise Invalid(f"the store {setting.name!r} ({setting.url}) belongs to another warehouse")
+            _refuse_twin(storage, setting, number)
         else:
             entry = entry_for(storage.alter(enter), setting)
             assert entry
@@ -53,6 +54,13 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
                 json.dumps({"warehouse": catalogue.id, "store": number, "generation": 1}).encode()
             )
     storage.alter(settle)
+
+
+def _refuse_twin(storage: "Storage", setting: StoreSetting, number: int) -> None:
+    """Two URLs can lead to one root. Each store would take it from the other at every opening."""
+    for other in storage.location.settings.stores:
+        if other != setting and (entry := entry_for(storage.catalogue(), other)) and entry.number == number:
+            raise Invalid(f"the stores {other.name!r} and {setting.name!r} are in the same place")
 
 
 def confirm(store: BlobStore, entry: StoreEntry, warehouse: str) -> None:

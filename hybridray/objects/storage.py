@@ -8,16 +8,16 @@ from pathlib import Path
 from hybridray.errors import Invalid, NotFound, Unavailable
 from hybridray.model.catalogue import Catalogue, StoreEntry
 from hybridray.model.types import DataType
-from hybridray.objects import roots
+from hybridray.objects import identity, roots
+from hybridray.objects.identity import CATALOGUE, read_catalogue
 from hybridray.stores import sqlite
-from hybridray.stores.backends import open_store
+from hybridray.stores.backends import SQLITE, open_metastore, open_store
 from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.folder import make_folder
 from hybridray.stores.metastore import Metastore
 from hybridray.stores.placement import Placement, Settings
 
 CONFIGURATION = "hybridray.toml"
-CATALOGUE = ("_catalogue", "json", b"catalogue")  # collection, feature, id
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,15 @@ class Location:
                 f"{folder} is inside the working directory that Ray uploaded, a copy that is thrown away "
                 "with the job; give the warehouse's absolute path on the head node"
             )
-        if not create and not (folder / sqlite.FILE_NAME).is_file():
-            raise NotFound(f"there is no warehouse at {folder}; `ingest` or create=True makes one")
         settings = Settings()
         if (folder / CONFIGURATION).exists():
             from hybridray.stores.configuration import read_settings  # pydantic is slow to import
 
             settings = read_settings(folder / CONFIGURATION)
+        if settings.metastore == SQLITE:
+            identity.refuse_if_on_server(folder)
+            if not create and not (folder / sqlite.FILE_NAME).is_file():
+                raise _no_warehouse(folder)
         try:
             make_folder(folder)
         except OSError as error:
@@ -51,8 +53,8 @@ class Location:
 class Storage:
     def __init__(self, location: Location, metastore: Metastore | None = None) -> None:
         self.location = location
-        self.metastore = metastore or sqlite.SQLiteMetastore(location.folder)
-        self.placement = Placement(location.settings.stores)
+        self.placement = Placement(location.settings.stores, location.settings.placement)
+        self.metastore = metastore or open_metastore(location.settings.metastore, location.folder)
         self._parsed: tuple[bytes, Catalogue] | None = None
         self._stores: dict[int, BlobStore] = {}
 
@@ -60,11 +62,16 @@ class Storage:
     def open(cls, folder: Path, create: bool) -> "Storage":
         """Opens a warehouse for a user, and takes on the stores that its configuration has gained."""
         storage = cls(Location.find(folder, create))
+        url = storage.location.settings.metastore
         try:
-            if create and storage._read_catalogue() is None:
+            if url != SQLITE:
+                identity.confirm(folder, url, storage.metastore)
+            if create and read_catalogue(storage.metastore) is None:
                 storage.metastore.swap(*CATALOGUE, None, Catalogue(uuid.uuid4().hex).to_json())
             for setting in storage.location.settings.stores:
                 roots.claim(storage, setting)
+            if url != SQLITE:
+                identity.remember(folder, url, storage.known_catalogue().id)
         except BaseException:
             storage.close()
             raise
@@ -100,8 +107,12 @@ class Storage:
         if number not in self._stores:
             entry = self.entry(number)
             store = self.connect(entry)
-            roots.confirm(store, entry, self.known_catalogue().id)
-            self._stores.setdefault(number, store)
+            try:
+                roots.confirm(store, entry, self.known_catalogue().id)
+                self._stores.setdefault(number, store)
+            finally:
+                if self._stores.get(number) is not store:  # it failed, or another thread was first
+                    store.close()
         return self._stores[number]
 
     def number_of(self, name: str) -> int:
@@ -119,15 +130,14 @@ class Storage:
             self._stores.popitem()[1].close()
         self.metastore.close()
 
-    def _read_catalogue(self) -> bytes | None:
-        return self.metastore.read_one(CATALOGUE[0], CATALOGUE[1:2], CATALOGUE[2])[0]
-
     def _current(self) -> tuple[bytes, Catalogue]:
-        raw, parsed = self._read_catalogue(), self._parsed
+        raw, parsed = read_catalogue(self.metastore), self._parsed
         if raw is None:
-            raise NotFound(
-                f"there is no warehouse at {self.location.folder}; `ingest` or create=True makes one"
-            )
+            raise _no_warehouse(self.location.folder)
         if parsed is None or parsed[0] != raw:
             parsed = self._parsed = raw, Catalogue.from_json(raw)
         return parsed
+
+
+def _no_warehouse(folder: Path) -> NotFound:
+    return NotFound(f"there is no warehouse at {folder}; `ingest` or create=True makes one")

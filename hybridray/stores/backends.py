@@ -1,38 +1,111 @@
-"""From a store's URL to its back end."""
+"""From a URL to its back end. One that lives on a server is built from its `Address` alone."""
 
 import re
+from collections.abc import Hashable
 from pathlib import Path
 
 from hybridray.errors import Invalid
+from hybridray.stores.address import Address
 from hybridray.stores.blobstore import BlobStore
-from hybridray.stores.files import FileStore
 from hybridray.stores.inline import InlineStore
 from hybridray.stores.metastore import Metastore
-from hybridray.stores.packs import PackStore
+from hybridray.stores.plugins import BuiltIn, Registry
+from hybridray.stores.rootless import RootlessStore
+from hybridray.stores.sqlite import SQLiteMetastore
 
-BACK_ENDS: dict[str, type[BlobStore]] = {"inline": InlineStore, "packs": PackStore, "files": FileStore}
+SQLITE = "sqlite"
+EMBEDDED = ("inline", "packs", "files")
+
+_HDFS = BuiltIn("hybridray.stores.webhdfs:WebHDFSStore", "hdfs")
+_MYSQL = BuiltIn("hybridray.stores.mysql:MySQLMetastore", "sqlalchemy pymysql")
+_POSTGRESQL = BuiltIn("hybridray.stores.postgresql:PostgreSQLMetastore", "sqlalchemy 'psycopg[binary]'")
+
+METASTORES = Registry(
+    "kind of metastore",
+    "hybridray.metastores",
+    Metastore,
+    {
+        "hbase": BuiltIn("hybridray.stores.hbase:HBaseMetastore", "happybase"),
+        "mariadb": _MYSQL,
+        "mysql": _MYSQL,
+        "postgres": _POSTGRESQL,
+        "postgresql": _POSTGRESQL,
+    },
+)
+STORES = Registry(
+    "kind of store",
+    "hybridray.stores",
+    BlobStore,
+    {
+        "fastdfs": BuiltIn("hybridray.stores.fastdfs:FastDFSStore"),
+        "files": BuiltIn("hybridray.stores.files:FileStore"),
+        "files+s3": BuiltIn("hybridray.stores.s3:S3FileStore", "boto3"),
+        "hbase": BuiltIn("hybridray.stores.hbase:HBaseStore", "happybase"),
+        "inline": BuiltIn("hybridray.stores.inline:InlineStore"),
+        "packs": BuiltIn("hybridray.stores.packs:PackStore"),
+        "packs+s3": BuiltIn("hybridray.stores.s3:S3PackStore", "boto3"),
+        "swebhdfs": _HDFS,
+        "webhdfs": _HDFS,
+    },
+)
 
 
-def parse_store_url(url: str) -> tuple[str, Path | None]:
-    """The back end's name, and its folder if that is not inside the warehouse."""
-    if url in BACK_ENDS:
-        return url, None
-    if match := re.fullmatch(r"(packs|files)\+file://(/.*)", url):
-        return match[1], Path(match[2])
-    raise Invalid(
-        f"no store has a URL that starts {url.partition('//')[0]!r}; use inline, packs, files, "
-        "packs+file:///FOLDER or files+file:///FOLDER"
+def metastore_address(url: str) -> Address:
+    address = Address.parse(
+        url, 'the metastore, unless it is "sqlite",' if "://" not in url else "the metastore"
     )
+    METASTORES.check(address.scheme)
+    return address
+
+
+def open_metastore(url: str, warehouse: Path) -> Metastore:
+    if url == SQLITE:
+        return SQLiteMetastore(warehouse)
+    address = metastore_address(url)
+    metastore: Metastore = METASTORES.load(address.scheme)(address)
+    return metastore
+
+
+def root_of(url: str, name: str) -> Hashable:
+    """Checks a store's URL without importing its client. Two stores with equal results would collide."""
+    kind, place = _parse(url, name)
+    if isinstance(place, Address):
+        return kind.rpartition("+")[2], frozenset(place.hosts), place.path, place.options.get("endpoint")
+    return place or name
 
 
 def back_end(url: str) -> type[BlobStore]:
-    return BACK_ENDS[parse_store_url(url)[0]]
+    return STORES.load(_parse(url, "")[0])
 
 
 def open_folder_store(url: str, name: str, warehouse: Path) -> BlobStore:
-    kind, root = parse_store_url(url)
-    return (PackStore if kind == "packs" else FileStore)(root or warehouse / kind / name)
+    """Opens a store that needs no metastore, as every `direct` one is."""
+    kind, place = _parse(url, name)
+    store: BlobStore = STORES.load(kind)(place or warehouse / kind / name)
+    return store
 
 
 def open_store(url: str, name: str, warehouse: Path, metastore: Metastore) -> BlobStore:
-    return InlineStore(metastore, name) if url == "inline" else open_folder_store(url, name, warehouse)
+    kind, place = _parse(url, name)
+    if kind == "inline":
+        return InlineStore(metastore, name)
+    if isinstance(place, Address) and issubclass(cls := STORES.load(kind), RootlessStore):
+        return cls(place, metastore)
+    return open_folder_store(url, name, warehouse)
+
+
+def _parse(url: str, name: str) -> tuple[str, Path | Address | None]:
+    """The kind of store, and where it is if that is not inside the warehouse."""
+    if url in EMBEDDED:
+        return url, None
+    if match := re.fullmatch(r"(packs|files)\+file://(/.*)", url):
+        return match[1], Path(match[2])
+    scheme, separator, _ = url.partition("://")
+    if not separator or scheme.removesuffix("+file") in (*EMBEDDED, "file"):
+        raise Invalid(
+            f"the url of the store {name!r} is inline, packs, files, packs+file:///FOLDER, "
+            "files+file:///FOLDER or a server's, such as packs+s3://BUCKET/PREFIX"
+        )
+    address = Address.parse(url, f"the store {name!r}")
+    STORES.check(address.scheme)
+    return address.scheme, address

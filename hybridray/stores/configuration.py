@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ByteSize, ConfigDict, StringConstraints, ValidationError
 
 from hybridray.errors import Invalid
-from hybridray.stores.backends import parse_store_url
+from hybridray.stores.backends import SQLITE, metastore_address, root_of
 from hybridray.stores.incoming import STREAM_ABOVE
-from hybridray.stores.placement import LAST_RESORT, Settings, StoreSetting
+from hybridray.stores.placement import LAST_RESORT, RULES, Settings, StoreSetting
 
 
 class _Store(BaseModel):
@@ -22,7 +22,8 @@ class _Store(BaseModel):
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    metastore: Literal["sqlite"] = "sqlite"
+    metastore: str = SQLITE
+    placement: str | None = None
     digest: Literal["blake3", "sha256"] = "blake3"
     stores: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")], _Store] = {}
 
@@ -30,7 +31,11 @@ class _File(BaseModel):
 def read_settings(path: Path) -> Settings:
     try:
         file = _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        return Settings(file.metastore, file.digest, _stores(file))
+        if file.metastore != SQLITE:
+            metastore_address(file.metastore)
+        if file.placement:
+            RULES.check(file.placement)
+        return Settings(file.metastore, file.digest, _stores(file), file.placement)
     except ValidationError as error:
         problems = "; ".join(
             f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()
@@ -51,10 +56,10 @@ def _stores(file: _File) -> tuple[StoreSetting, ...]:
             raise Invalid(f"the store {name!r} needs a url; the standard ones are tiny, small and large")
         below = int(given.below) if given.below is not None else default.below if default else None
         stores[name] = StoreSetting(name, url, below)
-    roots = [root for store in stores.values() if (root := parse_store_url(store.url)[1])]
+    roots = [root_of(store.url, store.name) for store in stores.values()]
     limits = [store.below for store in stores.values() if store.below]
     if len(set(roots)) < len(roots) or len(set(map(str.lower, stores))) < len(stores):
-        raise Invalid("each store needs a folder of its own, and a name that differs by more than case")
+        raise Invalid("each store needs a place of its own, and a name that differs by more than case")
     if len(set(limits)) < len(limits):
         raise Invalid("two stores have the same `below`, so one of them would take nothing")
     if stores[LAST_RESORT].below is not None:

@@ -1,11 +1,14 @@
 """Which store takes a blob."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from hybridray.errors import no_such
 from hybridray.model.types import FeatureType
+from hybridray.stores.plugins import Registry
 
 LAST_RESORT = "large"
 
@@ -28,20 +31,35 @@ class Settings:
         StoreSetting("small", "packs", 10 << 20),
         StoreSetting(LAST_RESORT, "files"),
     )
+    placement: str | None = None  # the name of a plug-in rule
+
+
+class PlacementRule(ABC):
+    """A plug-in's say in where blobs go. It is built with no arguments, in every process that writes."""
+
+    CONTRACT: ClassVar[int] = 1
+
+    @abstractmethod
+    def store_for(self, feature_type: FeatureType, size: int) -> str | None:
+        """The name of a store in hybridray.toml, or None to let size decide. Equal questions get one answer."""
+
+
+RULES = Registry("placement rule", "hybridray.placement", PlacementRule, {})
 
 
 class Placement:
-    """A store named by the feature type wins; otherwise size decides."""
+    """A store named by the feature type wins, then a plug-in rule; otherwise size decides."""
 
-    def __init__(self, stores: Sequence[StoreSetting]) -> None:
+    def __init__(self, stores: Sequence[StoreSetting], rule: str | None = None) -> None:
+        self._rule: PlacementRule | None = RULES.load(rule)() if rule else None
         self._known = [store.name for store in stores]
         ladder = sorted((store.below, store.name) for store in stores if store.below is not None)
         self._limits = [below for below, _ in ladder]
         self._names = [name for _, name in ladder] + [LAST_RESORT]
 
     def store_for(self, feature_type: FeatureType, size: int) -> str:
-        if feature_type.store:
-            return self.checked(feature_type.store)
+        if name := feature_type.store or (self._rule and self._rule.store_for(feature_type, size)):
+            return self.checked(name)
         return self._names[bisect_right(self._limits, size)]
 
     def checked(self, name: str) -> str:

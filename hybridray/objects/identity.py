@@ -1,0 +1,75 @@
+"""Ties a warehouse's folder to its metastore, so that an edit of hybridray.toml cannot swap one for another."""
+
+import json
+import os
+from contextlib import closing
+from pathlib import Path
+
+from hybridray.errors import Invalid, Unavailable
+from hybridray.model.catalogue import Catalogue
+from hybridray.stores import sqlite
+from hybridray.stores.backends import SQLITE
+from hybridray.stores.metastore import Metastore
+
+CATALOGUE = ("_catalogue", "json", b"catalogue")  # collection, feature, id
+NOTE = "metastore.json"  # in the folder of a warehouse whose metastore is a server
+
+
+def read_catalogue(metastore: Metastore) -> bytes | None:
+    return metastore.read_one(CATALOGUE[0], CATALOGUE[1:2], CATALOGUE[2])[0]
+
+
+def refuse_if_on_server(folder: Path) -> None:
+    """Comes before SQLite is opened, which would make an empty file or show a stale one."""
+    if (folder / NOTE).exists():
+        raise _changed(folder, _read_note(folder)[1], f"hybridray.toml now gives {SQLITE!r}")
+
+
+def confirm(folder: Path, url: str, metastore: Metastore) -> None:
+    """A server must hold the warehouse that the folder knows. A new folder takes whichever it finds."""
+    if known := _known(folder):
+        raw = read_catalogue(metastore)
+        if raw is None or Catalogue.from_json(raw).id != known[0]:
+            raise _changed(folder, known[1], f"{url} holds {'another' if raw else 'no'} warehouse")
+
+
+def remember(folder: Path, url: str, warehouse: str) -> None:
+    if (folder / NOTE).exists() and _read_note(folder) == (warehouse, url):
+        return
+    draft = folder / f".{NOTE}.{os.urandom(8).hex()}"
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            json.dump({"warehouse": warehouse, "metastore": url}, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(folder / NOTE)
+    except OSError as error:
+        raise Unavailable(f"cannot write {folder / NOTE}: {error.strerror}") from error
+
+
+def _known(folder: Path) -> tuple[str, str] | None:
+    """The id of the folder's warehouse, and the metastore where it was last seen."""
+    if (folder / NOTE).exists():
+        return _read_note(folder)
+    if (folder / sqlite.FILE_NAME).exists():
+        with closing(sqlite.SQLiteMetastore(folder)) as embedded:
+            if raw := read_catalogue(embedded):
+                return Catalogue.from_json(raw).id, SQLITE
+    return None
+
+
+def _read_note(folder: Path) -> tuple[str, str]:
+    try:
+        note = json.loads((folder / NOTE).read_bytes())
+        return note["warehouse"], note["metastore"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise Unavailable(
+            f"cannot read {folder / NOTE}; check the metastore in hybridray.toml, then remove that file"
+        ) from None
+
+
+def _changed(folder: Path, before: str, now: str) -> Invalid:
+    return Invalid(
+        f"the warehouse {folder} keeps its objects in the metastore {before}, but {now}. "
+        "Editing hybridray.toml moves nothing: name that metastore again, or use a new folder"
+    )

@@ -1,0 +1,97 @@
+"""A bounded pool of connections, for threads and across forks."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Generic, TypeVar
+
+from hybridray.errors import Invalid
+
+C = TypeVar("C")
+
+
+class Pool(Generic[C]):
+    """Opens connections as they are needed, and reopens any that has lain idle for `idle_seconds`."""
+
+    def __init__(
+        self, size: int, connect: Callable[[], C], disconnect: Callable[[C], object], idle_seconds: float = 30
+    ) -> None:
+        self._size = size
+        self._connect = connect
+        self._disconnect = disconnect
+        self._idle_seconds = idle_seconds
+        self._idle: list[tuple[C, float]] = []
+        self._closed = False
+        self._start()
+        _pools.add(self)
+
+    @contextmanager
+    def borrow(self) -> Iterator[C]:
+        """Waits for a free connection. If the block raises, the connection may be half read, and is closed.
+
+        A thread that already holds one never waits for a second, as when it copies a blob within a store.
+        """
+        thread, free, holders = threading.get_ident(), self._free, self._holders
+        if is_first := thread not in holders:
+            free.acquire()
+            holders.add(thread)
+        try:
+            connection = self._take()
+            try:
+                yield connection
+            except BaseException:
+                self._drop(connection)
+                self._drop_idle()  # if the server restarted, they are dead too
+                raise
+            self._idle.append((connection, time.monotonic()))
+            if self._closed:
+                self._drop_idle()
+        finally:
+            if is_first:
+                holders.discard(thread)
+                free.release()
+
+    def close(self) -> None:
+        self._closed = True
+        self._drop_idle()
+
+    def _take(self) -> C:
+        if self._closed:
+            raise Invalid("the warehouse is closed")
+        with suppress(IndexError):
+            while True:
+                connection, since = self._idle.pop()
+                if time.monotonic() - since < self._idle_seconds:
+                    return connection
+                self._drop(connection)
+        return self._connect()
+
+    def _drop(self, connection: C) -> None:
+        with suppress(Exception):  # a broken connection may fail to say goodbye
+            self._disconnect(connection)
+
+    def _drop_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._drop(self._idle.pop()[0])
+
+    def _start(self) -> None:
+        self._free = threading.Semaphore(self._size)
+        self._holders: set[int] = set()
+
+
+_pools: weakref.WeakSet[Pool[Any]] = weakref.WeakSet()
+_inherited: list[object] = []  # kept, because closing or collecting them would end the parent's sessions
+
+
+def _after_fork() -> None:
+    for pool in _pools:
+        _inherited.append(pool._idle)
+        pool._idle = []
+        pool._start()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,78 @@
+"""The one policy for calls to servers: what is tried again, for how long, and how a failure reads."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenacity import Retrying, retry_if_exception, wait_random_exponential
+
+from hybridray.errors import HybridRayError, Unavailable
+from hybridray.stores.address import Address
+
+T = TypeVar("T")
+
+FIRST_CONTACT_SECONDS = 2.0
+_BACKOFF = wait_random_exponential(multiplier=0.02, max=2)
+
+
+class Retries:
+    """Turns a client's `errors` into `Unavailable`, with the store's name and without its secrets.
+
+    Those that `is_transient` accepts are first tried again for the URL's `patience`. A server that has
+    never answered gets only a moment, since its address is probably wrong. Our own errors pass through.
+    """
+
+    def __init__(
+        self,
+        address: Address,
+        errors: tuple[type[Exception], ...] = (OSError,),
+        is_transient: Callable[[Exception], bool] = lambda error: True,
+    ) -> None:
+        self._address = address
+        self._errors = errors
+        self._is_transient = is_transient
+        self._has_answered = False
+
+    def call(self, verb: str, action: Callable[[], T]) -> T:
+        """For an action that is safe to repeat. `verb` completes "cannot ... the store"."""
+        return self._run(verb, lambda: self._repeat(action))
+
+    def once(self, verb: str, action: Callable[[], T]) -> T:
+        """For an action that cannot be repeated, such as sending a blob that `streams`."""
+        return self._run(verb, action)
+
+    def _run(self, verb: str, action: Callable[[], T]) -> T:
+        try:
+            result = action()
+        except HybridRayError:
+            raise
+        except self._errors as error:
+            cause = " ".join(self._address.redact(str(error)).split())[:500] or type(error).__name__
+        else:
+            self._has_answered = True
+            return result
+        # Outside the handler, so that the client's error, which may quote a secret, is not chained.
+        raise Unavailable(f"cannot {verb} {self._address}: {cause}")
+
+    def _repeat(self, action: Callable[[], T]) -> T:
+        started = time.monotonic()
+        try:
+            return action()  # tenacity costs as much as a small read, so it waits for a failure
+        except self._errors as error:
+            patience = self._address.patience
+            deadline = started + (patience if self._has_answered else min(patience, FIRST_CONTACT_SECONDS))
+            if not self._is_worth_repeating(error) or time.monotonic() >= deadline:
+                raise
+        return Retrying(
+            retry=retry_if_exception(self._is_worth_repeating),
+            wait=_BACKOFF,
+            stop=lambda state: time.monotonic() >= deadline,
+            reraise=True,
+        )(action)
+
+    def _is_worth_repeating(self, error: BaseException) -> bool:
+        return (
+            isinstance(error, self._errors)
+            and not isinstance(error, HybridRayError)
+            and self._is_transient(error)
+        )
