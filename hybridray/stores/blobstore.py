@@ -34,7 +34,7 @@ class BlobStore(ABC):
         """Exactly `length` bytes of a blob, from `start`. The range lies inside the blob."""
 
     def read_many(self, blobs: Sequence[Extent]) -> list[bytes | None]:
-        """Whole blobs, with None for each that is gone."""
+        """Whole blobs, with None for each that is gone or cut short."""
         found: list[bytes | None] = []
         for locator, size in blobs:
             try:

@@ -37,7 +37,11 @@ class InlineStore(BlobStore):
         return data[start : start + length]
 
     def read_many(self, blobs: Sequence[Extent]) -> list[bytes | None]:
-        return self._metastore.read(COLLECTION, [self._name], [locator for locator, _ in blobs])[0]
+        (found,) = self._metastore.read(COLLECTION, [self._name], [locator for locator, _ in blobs])
+        return [
+            data if data is not None and len(data) >= size else None
+            for data, (_, size) in zip(found, blobs, strict=True)
+        ]
 
     def delete(self, locators: Collection[bytes]) -> None:
         self._metastore.write(COLLECTION, {self._name: [(locator, b"", None) for locator in locators]})

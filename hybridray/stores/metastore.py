@@ -14,6 +14,7 @@ Values = list[bytes | None]
 class Metastore(ABC):
     """Cells by collection, feature, id and column, in the byte order of id and column.
 
+    An id is up to 4096 bytes. Those of objects hold no NUL; those of leases and inline blobs may.
     The column is empty but for features with many cells per object. One call's cells of one object are
     read and written atomically, and nothing is promised across objects. A write is durable when it
     returns. Collections and features need no declaring. Methods are safe in threads and after a fork,
