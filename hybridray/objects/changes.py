@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from hybridray.errors import Invalid
+from hybridray.errors import Invalid, NotFound, WrongType
 from hybridray.model import cells, ids, values
 from hybridray.model.cells import HEAD, INCARNATION, LIVE, TOMBSTONE
+from hybridray.model.text import to_bytes, to_text
 from hybridray.model.types import DataType, FeatureType
 from hybridray.objects.writer import Writer, blob_content, label
 from hybridray.stores.incoming import NewBlob
@@ -19,6 +20,28 @@ def id_from_key(data_type: DataType, given: Mapping[str, object]) -> bytes:
     return ids.from_key(
         [values.encode(stored_type(data_type, name).kind, given[name], name) for name in data_type.key]
     )
+
+
+def id_for(data_type: DataType, key: object) -> bytes:
+    """The id that a user means: an id itself, or the values of the key features."""
+    if isinstance(key, str):
+        try:
+            return to_bytes(key)
+        except UnicodeEncodeError:
+            raise Invalid(f"{key!r} is not valid text, so it cannot be an id") from None
+    parts = key if isinstance(key, tuple) else (key,)
+    if len(parts) != len(data_type.key) or not parts:
+        raise WrongType(f"an id of {data_type.name} is a string, not {key!r}")
+    return id_from_key(data_type, dict(zip(data_type.key, parts, strict=True)))
+
+
+def id_to_put(data_type: DataType, given: Mapping[str, object], key: object) -> bytes:
+    if key is None:
+        return id_from_key(data_type, given) if data_type.key else ids.random_id()
+    id = ids.checked(id_for(data_type, key))
+    if given.keys() & set(data_type.key) and id_from_key(data_type, given) != id:
+        raise Invalid(f"the key of {to_text(id)!r} cannot change: put a new object, and delete this one")
+    return id
 
 
 def stored_type(data_type: DataType, name: str) -> FeatureType:
@@ -46,6 +69,8 @@ def put(writer: Writer, data_type: DataType, id: bytes, given: Mapping[str, Any]
             (bodies[name],) = writer.store(stored_type(data_type, name), [blob])
     while True:
         head = _head(writer, data_type, id)
+        if not cells.is_live(head) and not given.keys() >= set(data_type.key):
+            raise NotFound(f"{data_type.name} has no object {to_text(id)!r}; a new one needs its key features")
         start = (
             head[:INCARNATION] if head and cells.is_live(head) else cells.new_incarnation()
         ) + cells.timestamp()

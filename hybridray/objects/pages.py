@@ -58,6 +58,8 @@ class Page:
 
     def bodies(self, name: str) -> Values:
         """A feature's encoded values. None is absent, failed or stale."""
+        if name == ID:
+            return [b"s" + id for id in self.ids]
         if self.data_type.features[name].derivation:
             return [
                 None if not result or result[:1] in (NOTHING, FAILURE) else result
@@ -73,6 +75,8 @@ class Page:
         if name not in self._results:
             derivation = self.data_type.features[name].derivation
             assert derivation
+            if not any(self.columns[name]):
+                return self.columns[name]
             current, *kept = map(bytes.fromhex, derivation.stamps)
             self._results[name] = [
                 cell[RESULT:]
@@ -154,7 +158,10 @@ class Pages:
 
     def scan(self, prefix: bytes = b"", first: int = PAGE_OBJECTS) -> Iterator[Page]:
         """Live objects in id order. Pages grow from `first` objects, so that a short scan reads little."""
-        start, stop, limit = prefix, after_prefix(prefix), max(1, min(first, PAGE_OBJECTS))
+        return self.between(prefix, after_prefix(prefix), first)
+
+    def between(self, start: bytes, stop: bytes | None, first: int = PAGE_OBJECTS) -> Iterator[Page]:
+        limit = max(1, min(first, PAGE_OBJECTS))
         while True:
             ids, columns = self._metastore.scan(self.data_type.name, self._features, start, stop, limit)
             if not ids:

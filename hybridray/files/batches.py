@@ -1,0 +1,183 @@
+"""Storing a batch of files: comparing them with what is there, then blobs, then cells."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hybridray.errors import HybridRayError, Invalid
+from hybridray.files import reading
+from hybridray.files.mime import HEAD as MIME_HEAD
+from hybridray.files.mime import mime_of
+from hybridray.files.reading import Found
+from hybridray.model import cells, values
+from hybridray.model.cells import HEAD, INCARNATION, LIVE, BlobRef
+from hybridray.model.text import to_text
+from hybridray.model.types import DataType
+from hybridray.objects.changes import stored_type
+from hybridray.objects.pages import Page, Pages
+from hybridray.objects.writer import Writer, label
+from hybridray.stores.incoming import NewBlob
+from hybridray.stores.metastore import Cell
+
+TICK = 2_000_000  # microseconds; the coarsest clock of a file system, FAT's
+
+
+@dataclass(slots=True)
+class Known:
+    """The object that has a file's id. Its values are as encoded."""
+
+    FEATURES = ("data", "size", "modified", "source")
+
+    id: bytes
+    head: bytes
+    data: bytes | None
+    size: bytes | None
+    modified: bytes | None
+    source: bytes | None
+    modified_cell: bytes | None
+
+    def looks_like(self, status: os.stat_result, source: bytes) -> bool:
+        """A file read within a tick of its last change may have changed again under the same time."""
+        modified = reading.modified(status)
+        return (
+            self.source == source
+            and self.size == values.integer(status.st_size)
+            and self.modified == values.instant(modified)
+            and abs(cells.written_at(self.modified_cell or self.head) - modified) > TICK
+        )
+
+
+def known_in(page: Page) -> Iterator[Known]:
+    return map(Known, page.ids, page.heads, *map(page.bodies, Known.FEATURES), page.columns["modified"])
+
+
+Arrival = tuple[bytes, Found, Known | None]  # an id, its file and its object
+
+
+class Batch(NamedTuple):
+    began: int  # no file was read before this time
+    files: list[Arrival]
+
+
+@dataclass
+class Tally:
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    bytes: int = 0
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+class BatchWriter:
+    def __init__(self, writer: Writer, data_type: DataType, source: str, replace: bool) -> None:
+        self._writer = writer
+        self._data_type = data_type
+        self._replace = replace
+        self.source = values.string(source)
+        self.stopping = threading.Event()
+
+    def write(self, batch: Batch) -> Tally:
+        tally, files, time = Tally(), batch.files, cells.timestamp(batch.began)
+        tombstones: dict[bytes, bytes | None] = {}
+        while files:
+            fresh, touched = self._sorted_out(files, tally)
+            written = self._cells(fresh, touched, time, tally)
+            if not written["modified"]:
+                break
+            heads = {id: known.head if known else tombstones.get(id) for id, _, known in (*fresh, *touched)}
+            refused = self._writer.commit(self._data_type.name, written, heads)
+            tally.unchanged += sum(id not in refused for id, _, _ in touched)
+            for id, found, known in fresh:
+                if id not in refused:
+                    tally.added += not known
+                    tally.updated += bool(known)
+                    tally.bytes += found.size
+            files = self._looked_up([file for file in files if file[0] in refused], tombstones)
+        return tally
+
+    def _looked_up(self, files: list[Arrival], heads: dict[bytes, bytes | None]) -> list[Arrival]:
+        """Files whose objects another writer has made or deleted, with those objects as they are now."""
+        if not (ids := [id for id, _, _ in files]):
+            return []
+        storage = self._writer.storage
+        heads.update(zip(ids, storage.metastore.read(self._data_type.name, [HEAD], ids)[0], strict=True))
+        now = {known.id: known for known in known_in(Pages(storage, self._data_type, Known.FEATURES).read(ids))}
+        return [(id, found, now.get(id)) for id, found, _ in files]
+
+    def _sorted_out(self, files: list[Arrival], tally: Tally) -> tuple[list[Arrival], list[Arrival]]:
+        """The files to store, and those whose content is stored already but not their time or source."""
+        fresh: list[Arrival] = []
+        touched: list[Arrival] = []
+        for file in files:
+            id, found, known = file
+            if not known or not known.data:
+                fresh.append(file)
+                continue
+            ours = known.source == self.source or self._replace
+            other = known.source and values.decode(known.source)
+            try:
+                same = found.is_stored_as(BlobRef.parse(known.data), self.stopping)
+            except OSError as error:
+                tally.errors[to_text(id)] = f"the file cannot be read: {error.strerror or error}"
+                continue
+            if same and (ours or (other and not os.path.exists(other))):  # the folder was moved
+                touched.append(file)
+            elif same:
+                tally.unchanged += 1
+            elif ours:
+                fresh.append(file)
+            else:
+                tally.errors[to_text(id)] = (
+                    f"a different file {f'from {other} ' if other else ''}is stored under this path; "
+                    "give a prefix to keep both, or replace to overwrite"
+                )
+        return fresh, touched
+
+    def _cells(
+        self, fresh: list[Arrival], touched: list[Arrival], time: bytes, tally: Tally
+    ) -> dict[str, list[Cell]]:
+        """Stores the blobs of `fresh`, dropping from it a large file that cannot be read."""
+        try:
+            bodies, mimes = self._store(fresh)
+        except (Invalid, OSError) as error:
+            if isinstance(error, HybridRayError) and not isinstance(error, Invalid):
+                raise
+            cause = str(error) if isinstance(error, Invalid) else f"the file cannot be read: {error}"
+            tally.errors |= {to_text(id): cause for id, _, _ in fresh}
+            fresh.clear()
+            bodies, mimes = [], []
+        files = fresh + touched
+        incarnation = cells.new_incarnation()  # it need only differ from the same id's earlier ones
+        new = incarnation + time
+        starts = [(id, known.head[:INCARNATION] + time if known else new) for id, _, known in files]
+
+        def column(bodies: Sequence[bytes]) -> list[Cell]:
+            return [(id, b"", start + body) for (id, start), body in zip(starts, bodies, strict=False)]
+
+        return {
+            HEAD: [(id, b"", new + LIVE) for id, _, known in fresh if not known],
+            "path": column([b"s" + id for id, _, _ in fresh]),
+            "data": column(bodies),
+            "size": column([values.integer(found.size) for _, found, _ in fresh]),
+            "mime": column([b"s" + mime.encode() for mime in mimes]),
+            "modified": column([values.instant(found.modified) for _, found, _ in files]),
+            "source": column([self.source] * len(files)),
+        }
+
+    def _store(self, files: list[Arrival]) -> tuple[list[bytes], list[str]]:
+        """The bodies of the files' blobs, and their media types."""
+        blobs, mimes = [], []
+        algorithm, stem = self._writer.algorithm, label(self._data_type.name, "data", b"")
+        with ExitStack() as stack:
+            for id, found, _ in files:
+                if (head := found.content) is None:
+                    file = stack.enter_context(found.open(self.stopping))
+                    head = os.pread(file.fileno(), MIME_HEAD, 0)
+                    blobs.append(NewBlob(file, found.size, algorithm, stem + id))
+                else:
+                    blobs.append(NewBlob(head, found.size, algorithm, stem + id))
+                mimes.append(mime_of(to_text(id), head))
+            return self._writer.store(stored_type(self._data_type, "data"), blobs), mimes

@@ -1,0 +1,139 @@
+"""Export: each object's blob as a file named by its id, and never outside the target."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from hybridray.errors import Corrupt, Invalid, Unavailable
+from hybridray.files.reading import has_digest
+from hybridray.files.walk import Identity, identity
+from hybridray.model.cells import BlobRef
+from hybridray.model.text import to_text
+from hybridray.model.values import EPOCH, MICROSECOND
+from hybridray.objects.blob import Blob
+from hybridray.objects.pages import Page
+from hybridray.progress import Progress
+from hybridray.stores.incoming import CHUNK
+
+_FATAL = {errno.ENOSPC, errno.EDQUOT, errno.EROFS}
+
+
+@dataclass
+class ExportReport:
+    """Counts of objects. Those without the blob are `absent`."""
+
+    written: int = 0
+    unchanged: int = 0
+    absent: int = 0
+    bytes: int = 0
+    errors: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> int:
+        return len(self.errors)
+
+
+class Target:
+    """A folder that is entered one name at a time, following no link."""
+
+    def __init__(self, folder: Path, avoided: Collection[Identity], replace: bool) -> None:
+        if any(path.exists() and identity(path.stat()) in avoided for path in (folder, *folder.parents)):
+            raise Invalid(f"{folder} is part of the warehouse; export to another folder")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._open = [os.open(folder, os.O_RDONLY | os.O_DIRECTORY)]
+        except OSError as error:
+            raise Invalid(f"cannot export to {folder}: {error.strerror}") from error
+        self._names: list[bytes] = []  # of the open folders below the first
+        self._avoided = avoided
+        self._replace = replace
+
+    def write(self, path: bytes, blob: Blob, ref: BlobRef, modified: datetime | None) -> bool:
+        """False if the same file is there already."""
+        *folders, name = parts = path.split(b"/")
+        if {b"", b".", b".."} & set(parts):
+            raise Invalid("its id is not a plain relative path, so it could lead outside the folder")
+        folder = self._enter(folders)
+        with suppress(FileNotFoundError):
+            if _holds(folder, name, ref):
+                return False
+            if not self._replace:
+                raise Invalid("a different file is already there; give replace to overwrite it")
+        draft = b".hybridray-" + os.urandom(8).hex().encode()
+        try:
+            made = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
+            with open(made, "wb") as file, blob.open() as source:
+                shutil.copyfileobj(source, file, CHUNK)
+            if modified:
+                os.utime(draft, ns=((modified - EPOCH) // MICROSECOND * 1000,) * 2, dir_fd=folder)
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            with suppress(OSError):
+                os.unlink(draft, dir_fd=folder)
+            raise
+        return True
+
+    def close(self) -> None:
+        while self._open:
+            os.close(self._open.pop())
+
+    def _enter(self, folders: list[bytes]) -> int:
+        while self._names != folders[: len(self._names)]:
+            self._names.pop()
+            os.close(self._open.pop())
+        for name in folders[len(self._names) :]:
+            with suppress(FileExistsError):
+                os.mkdir(name, dir_fd=self._open[-1])
+            status = os.lstat(name, dir_fd=self._open[-1])
+            if not stat.S_ISDIR(status.st_mode) or identity(status) in self._avoided:
+                raise Invalid(f"{to_text(name)!r} is in the way: it is a file, a link or the warehouse")
+            self._open.append(os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=self._open[-1]))
+            self._names.append(name)
+        return self._open[-1]
+
+
+def _holds(folder: int, name: bytes, ref: BlobRef) -> bool:
+    status = os.lstat(name, dir_fd=folder)
+    if not stat.S_ISREG(status.st_mode) or status.st_size != ref.size:
+        return False
+    with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder), "rb") as file:
+        return has_digest(file, ref)
+
+
+def export(pages: Iterable[Page], feature: str, target: Target, progress: Progress) -> ExportReport:
+    report = ExportReport()
+    with closing(target):
+        for page in pages:
+            times = page.values("modified") if "modified" in page.columns else [None] * len(page)
+            for id, blob, body, time in zip(page.ids, page.values(feature), page.bodies(feature), times, strict=True):
+                if body:
+                    _export_one(target, id, blob, BlobRef.parse(body), time, report)
+                else:
+                    report.absent += 1
+                progress.update(report.written + report.unchanged)
+    return report
+
+
+def _export_one(
+    target: Target, id: bytes, blob: Blob, ref: BlobRef, modified: datetime | None, report: ExportReport
+) -> None:
+    try:
+        if target.write(id, blob, ref, modified):
+            report.written += 1
+            report.bytes += ref.size
+        else:
+            report.unchanged += 1
+    except (Invalid, Corrupt) as error:
+        report.errors[to_text(id)] = str(error)
+    except Unavailable:
+        raise
+    except OSError as error:
+        if error.errno in _FATAL:
+            raise Unavailable(f"cannot write {to_text(id)!r}: {error.strerror}") from error
+        report.errors[to_text(id)] = f"the file cannot be written: {error.strerror}"

@@ -1,0 +1,74 @@
+"""Reading a file that is to be stored."""
+
+import io
+import os
+import stat
+import threading
+from typing import IO, Any, NamedTuple
+
+from hybridray.model.cells import BlobRef
+from hybridray.stores.incoming import CHUNK, HASHES, STREAM_ABOVE
+
+# The microseconds from 1970 to the years 1 and 9999. A damaged file system can give any time.
+_EARLIEST, _LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999
+
+
+class Found(NamedTuple):
+    """A file as it was read. A large one's content is still on the disk."""
+
+    path: bytes
+    size: int
+    modified: int
+    content: bytes | None
+
+    def open(self, stopping: threading.Event) -> IO[bytes]:
+        return io.BytesIO(self.content) if self.content is not None else _Stoppable(self.path, stopping)
+
+    def is_stored_as(self, stored: BlobRef, stopping: threading.Event) -> bool:
+        if stored.size != self.size:
+            return False
+        with self.open(stopping) as file:
+            return has_digest(file, stored)
+
+
+def has_digest(file: IO[bytes], stored: BlobRef) -> bool:
+    digest = HASHES[stored.algorithm]()
+    while chunk := file.read(CHUNK):
+        digest.update(chunk)
+    return bool(digest.digest() == stored.digest)
+
+
+def modified(status: os.stat_result) -> int:
+    microseconds = status.st_mtime_ns // 1000
+    return microseconds if _EARLIEST <= microseconds <= _LATEST else 0
+
+
+def read(path: bytes) -> Found:
+    file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # it may have become a pipe since it was listed
+    try:
+        status = os.fstat(file)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError("it is no longer a regular file")
+        if (size := status.st_size) > STREAM_ABOVE:
+            return Found(path, size, modified(status), None)
+        content = os.read(file, size + 1)
+        while len(content) < size and (more := os.read(file, size + 1)):
+            content += more
+        if len(content) != size:
+            raise OSError("it changed size while it was being read")
+        return Found(path, size, modified(status), content)
+    finally:
+        os.close(file)
+
+
+class _Stoppable(io.FileIO):
+    """Lets Ctrl-C end another thread's copy of a huge file."""
+
+    def __init__(self, path: bytes, stopping: threading.Event) -> None:
+        super().__init__(path)
+        self._stopping = stopping
+
+    def read(self, size: Any = -1, /) -> bytes:
+        if self._stopping.is_set():
+            raise InterruptedError("the ingest was stopped")
+        return super().read(size)

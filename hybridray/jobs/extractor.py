@@ -1,0 +1,73 @@
+"""A user's function or class, and how a slot calls it."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from hybridray.errors import Invalid
+from hybridray.jobs.builtin import BuiltIn
+from hybridray.jobs.fingerprint import fingerprint
+from hybridray.jobs.options import check_count
+
+Returns = str | type | Mapping[str, str | type]
+
+
+@dataclass(frozen=True)
+class Extractor:
+    function: Callable[..., Any]
+    init: Mapping[str, Any] = field(default_factory=dict)
+    batch_size: int | None = None
+    returns: Returns | None = None
+    version: str | int | None = None
+    deterministic: bool = True
+
+    def check(self, inputs: Sequence[str]) -> None:
+        """Refuses now what would otherwise fail on every object."""
+        function = self.function
+        check_count("batch_size", self.batch_size, 1)
+        if not callable(function):
+            raise Invalid(f"an extractor is a function or a class, not {function!r}")
+        if self.batch_size and isinstance(function, BuiltIn):
+            raise Invalid("a built-in extractor takes one picture at a time, so it has no batch_size")
+        if inspect.iscoroutinefunction(function):
+            raise Invalid("an extractor cannot be async: call asyncio.run inside a plain function")
+        if not isinstance(function, type):
+            if self.init:
+                raise Invalid("init= is for a class; give a function its settings with functools.partial")
+            _check_call(function, f"the function cannot take the inputs {list(inputs)}", *inputs)
+        elif not any("__call__" in vars(base) for base in function.__mro__):
+            raise Invalid(f"the class {function.__name__} needs a __call__ method")
+        else:
+            _check_call(function, f"init= does not suit {function.__name__}", **self.init)
+
+    @property
+    def fingerprint(self) -> str:
+        if self.version is not None:
+            return f"version {self.version}"
+        if isinstance(self.function, BuiltIn):
+            return self.function.version
+        return fingerprint(self.function, self.init)
+
+    @property
+    def mimes(self) -> tuple[str, ...]:
+        return tuple(sorted(self.function.mimes)) if isinstance(self.function, BuiltIn) else ()
+
+    @cached_property
+    def call(self) -> Callable[..., Any]:
+        """A class is built on first use, so once in each worker."""
+        if isinstance(self.function, type):
+            return self.function(**self.init)  # type: ignore[no-any-return]
+        return self.function
+
+
+def _check_call(function: Callable[..., Any], problem: str, /, *args: object, **keywords: object) -> None:
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (ValueError, TypeError):  # many functions written in C have none
+        return
+    try:
+        signature.bind(*args, **keywords)
+    except TypeError as error:
+        raise Invalid(f"{problem}: {error}") from None

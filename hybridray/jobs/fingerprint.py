@@ -1,0 +1,152 @@
+"""A function's fingerprint: its syntax tree, its closure, and what it uses of its own module."""
+
+import dis
+import inspect
+import re
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from datetime import date, time, timedelta
+from enum import Enum
+from functools import cached_property, partial
+from numbers import Number
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128_hexdigest
+
+from hybridray.jobs.syntax_trees import text_of, within
+
+_PLAIN = (Number, str, bytes, type(None), range, slice, PurePath, Enum, date, time, timedelta, np.generic)
+_MUTATORS = {
+    *("append", "appendleft", "extend", "insert", "add", "update", "setdefault"),
+    *("pop", "popleft", "popitem", "remove", "discard", "clear"),
+}
+
+
+def fingerprint(function: object, init: Mapping[str, object]) -> str:
+    describer = _Describer(module_of(function))
+    describer.describe((function, init))  # a first pass finds the state that the code changes
+    describer.seen.clear()
+    return xxh3_128_hexdigest(describer.describe((function, init)).encode("utf-8", "backslashreplace"))
+
+
+def module_of(function: Any) -> str | None:
+    """The name of the module that the user wrote it in."""
+    while isinstance(function, partial):
+        function = function.func
+    return getattr(function, "__module__", None)
+
+
+class _Describer:
+    """Code from other modules counts by name. Counters and caches that the code changes do not count."""
+
+    def __init__(self, module: str | None) -> None:
+        self._module = module
+        self.seen: dict[int, object] = {}
+        self._changed: set[str] = set()  # variables, and attributes after a dot
+
+    def describe(self, value: Any) -> str:
+        if isinstance(value, _PLAIN):
+            return hex(value) if type(value) is int else repr(value)
+        if isinstance(value, ModuleType):
+            return value.__name__
+        if isinstance(value, re.Pattern):
+            return repr((value.pattern, value.flags))
+        if isinstance(value, np.ndarray):
+            content = self.describe(value.tolist()) if value.dtype.hasobject else xxh3_128_hexdigest(value.tobytes())
+            return f"{value.dtype}{value.shape}{content}"
+        if isinstance(value, tuple):
+            return f"({','.join(map(self.describe, value))})"
+        if isinstance(value, set | frozenset):
+            return f"{{{','.join(sorted(map(self.describe, value)))}}}"
+        if id(value) in self.seen:
+            return f"again {getattr(value, '__name__', '')}"
+        self.seen[id(value)] = value
+        return self._compound(value)
+
+    def _compound(self, value: Any) -> str:
+        if isinstance(value, list | bytearray):
+            return self.describe(tuple(value))
+        if isinstance(value, Mapping):
+            return self.describe(tuple(value.items()))
+        if isinstance(value, partial):
+            return self.describe((value.func, value.args, tuple(sorted(value.keywords.items()))))
+        if isinstance(value, MethodType):
+            return self.describe((value.__func__, value.__self__))
+        if isinstance(value, property | cached_property):
+            return self.describe(value.fget if isinstance(value, property) else value.func)
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, type):
+            return self._class(value)
+        if wrapped := inspect.getattr_static(value, "__wrapped__", None):
+            return self.describe(value.__func__ if isinstance(value, staticmethod | classmethod) else wrapped)
+        if type(value).__module__ == self._module or is_dataclass(value) or isinstance(value, SimpleNamespace):
+            state = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+            return self.describe(type(value)) + self._members(state | getattr(value, "__dict__", {}), ".")
+        if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
+            return f"{value.__name__} {self.describe(getattr(value, '__self__', None))}"
+        return _name(type(value))
+
+    def _function(self, function: FunctionType) -> str:
+        code = function.__code__
+        captured = {}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            try:
+                captured[name] = cell.cell_contents
+            except ValueError:  # not assigned yet
+                continue
+        if function.__globals__.get("__name__") != self._module:
+            return _name(function) + self._members(captured, "")  # a decorator's closure holds the user's code
+        for inner in within(code):
+            self._note_changes(inner, code.co_freevars)
+            for step in dis.get_instructions(inner):
+                if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
+                    captured[step.argval] = function.__globals__[step.argval]
+        defaults = (function.__defaults__, function.__kwdefaults__)
+        return text_of(code) + self.describe(defaults) + self._members(captured, "")
+
+    def _class(self, cls: type) -> str:
+        if cls.__module__ != self._module:
+            return _name(cls)
+        return self.describe(cls.__bases__) + self._members(vars(cls), ".")
+
+    def _members(self, members: Mapping[str, object], dot: str) -> str:
+        return ",".join(
+            f"{name}={self.describe(value)}"
+            for name, value in sorted(members.items())
+            if dot + name not in self._changed or isinstance(value, type | FunctionType)
+            if not name.startswith(("__", "_abc_")) or _is_written(value) or not name.endswith(("__", "impl"))
+        )
+
+    def _note_changes(self, code: CodeType, captured: tuple[str, ...]) -> None:
+        steps = list(dis.get_instructions(code))
+        # In `seen[key] = 1` or `self.calls.append(1)`, what is changed starts where the change does.
+        starts = {
+            step.positions[::2]
+            for step in steps
+            if step.positions and code.co_name not in ("__init__", "__post_init__")
+            if step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR")
+            or (step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS)
+        }
+        for step in steps:
+            if step.opname == "STORE_GLOBAL" or (step.opname == "STORE_DEREF" and step.argval in captured):
+                self._changed.add(step.argval)
+            elif step.positions and step.positions[::2] in starts:
+                if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                    self._changed.add(step.argval)
+                elif step.opname in ("LOAD_ATTR", "STORE_ATTR"):
+                    self._changed.add("." + step.argval)
+
+
+def _name(value: Any) -> str:
+    return f"{value.__module__.partition('.')[0]}.{value.__qualname__}"
+
+
+def _is_written(member: object) -> bool:
+    """Whether a special member is a method from the user's hand, unlike `__doc__` or a dataclass's own."""
+    if not isinstance(member, FunctionType):
+        return False
+    return member.__code__.co_qualname == member.__qualname__ and member.__name__ != "__annotate__"
