@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from io import FileIO
 from pathlib import Path
 
-from hybridray.stores.folder import FolderStore, sync_folder, write_all
+from hybridray.stores.folder import FolderStore, names_in, sync_folder, write_all
 from hybridray.stores.incoming import NewBlob
 from hybridray.strategies import Rate
 
@@ -17,12 +17,12 @@ class FileStore(FolderStore):
         locators = [lease + os.urandom(8) for _ in blobs]
         paths = [self.path(locator) for locator in locators]
         with self.doing("write to"):
+            self.confirm_root()
             for path, blob in zip(paths, blobs, strict=True):
-                if not path.parent.exists():
-                    path.parent.mkdir(exist_ok=True)  # never the root: if that is away, so is the disk
-                    sync_folder(self.root)
+                path.parent.mkdir(exist_ok=True)
                 _write(path, blob)
-            for folder in {path.parent for path in paths}:
+            # The root too, every time: another writer may have made a folder and not yet synced it.
+            for folder in {self.root, *(path.parent for path in paths)}:
                 sync_folder(folder)
         return locators
 
@@ -35,12 +35,15 @@ class FileStore(FolderStore):
 
     def delete(self, locators: Collection[bytes]) -> None:
         with self.doing("delete from"):
+            self.confirm_root()
             for locator in locators:
                 self.path(locator).unlink(missing_ok=True)
 
     def locators(self) -> Iterator[bytes]:
         with self.doing("list"):
-            yield from (bytes.fromhex(path.stem) for path in self.root.glob("??/[0-9a-f]*.blob"))
+            self.confirm_root()
+            for folder in self.root.glob("[0-9a-f][0-9a-f]"):
+                yield from names_in(folder, ".blob")
 
     def close(self) -> None:
         """No file stays open."""

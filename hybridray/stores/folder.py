@@ -1,6 +1,7 @@
 """What the stores that live in a folder have in common."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import FileIO
@@ -21,9 +22,10 @@ class FolderStore(BlobStore):
 
     def read_marker(self) -> bytes | None:
         with self.doing("read"):
-            names = os.listdir(self.root) if not (self.root / MARKER).exists() and self.root.exists() else []
-            if (self.root / MARKER).exists():
-                return (self.root / MARKER).read_bytes()
+            marker = self.root / MARKER
+            names = os.listdir(self.root) if not marker.exists() and self.root.exists() else []
+            if marker.exists():  # asked again, since another process may have just claimed the root
+                return marker.read_bytes()
         if any(not name.startswith((".", "lost+found")) for name in names):
             raise Invalid(f"{self.root} holds files but no {MARKER}: a store needs a folder of its own")
         return None
@@ -47,13 +49,17 @@ class FolderStore(BlobStore):
         except OSError as error:
             raise Unavailable(f"cannot {verb} the store at {self.root}: {error.strerror}") from error
 
+    def confirm_root(self) -> None:
+        """An unmounted disk leaves an empty folder, which must not take blobs or pass for having none."""
+        if not (self.root / MARKER).exists():
+            raise Unavailable(f"the store at {self.root} has no {MARKER}; is its disk mounted?")
+
     def open_to_read(self, path: Path) -> FileIO:
         with self.doing("read"):
             try:
                 return FileIO(path)
             except FileNotFoundError:
-                if not (self.root / MARKER).exists():  # not this file alone: the disk is away
-                    raise
+                self.confirm_root()
                 raise Corrupt(f"{path} is gone") from None
 
     def read_range(self, file: FileIO, offset: int, length: int) -> bytes:
@@ -69,6 +75,12 @@ class FolderStore(BlobStore):
         if len(data) < length:
             raise Corrupt(f"{file.name!s} is cut short")
         return data
+
+
+def names_in(folder: Path, suffix: str) -> list[bytes]:
+    """The bytes that a folder's files are named for, in hexadecimal. Other files are not the store's."""
+    ours = re.compile(f"((?:[0-9a-f]{{2}})+){re.escape(suffix)}")
+    return [bytes.fromhex(match[1]) for match in map(ours.fullmatch, os.listdir(folder)) if match]
 
 
 def write_all(file: FileIO, buffers: Sequence[bytes]) -> None:

@@ -21,30 +21,49 @@ NETWORK_FILE_SYSTEMS = (
 
 
 def is_on_network(folder: Path) -> bool:
+    folder = folder.resolve()
     mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
     nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
     return nearest is not None and nearest.fstype.startswith(NETWORK_FILE_SYSTEMS)
 
 
 class Ownership:
-    """A renewed file in `owners/` for each opening. It is made first and others are looked for second,
+    """This host's hold on a folder: taken on creation, and renewed in the background until released."""
+
+    def __init__(self, folder: Path) -> None:
+        claim = _Claim(folder)
+        self.confirm = claim.confirm
+        heartbeat = Heartbeat(EXPIRY_SECONDS / 6, claim.renew)
+        self.release = weakref.finalize(self, _release, claim, heartbeat, os.getpid())
+
+
+class _Claim:
+    """A file in `owners/` for each opening. It is made first and others are looked for second,
     so that of two hosts that start together, at least one sees the other."""
 
     def __init__(self, folder: Path) -> None:
         self._host = quote(socket.gethostname(), safe="")
         self._file = folder / "owners" / f"{self._host}@{os.urandom(6).hex()}"
         self._claim()
-        file = self._file
-        self.release = weakref.finalize(
-            self, _release, file, Heartbeat(EXPIRY_SECONDS / 6, lambda: os.utime(file)), os.getpid()
-        )
 
     def confirm(self) -> None:
         """Claims again after a pause long enough for another host to have taken over."""
-        if time.time() - self._claimed > EXPIRY_SECONDS / 2:
+        if time.time() - self._renewed > EXPIRY_SECONDS / 2:
             self._claim()
 
+    def renew(self) -> None:
+        """An unbroken claim looks at no other file, so a host that is being refused cannot unseat it."""
+        started = time.time()
+        self.confirm()
+        os.utime(self._file)
+        self._renewed = started
+
+    def drop(self) -> None:
+        with suppress(OSError):  # it will expire
+            self._file.unlink()
+
     def _claim(self) -> None:
+        started = time.time()
         try:
             self._file.parent.mkdir(exist_ok=True)
             self._file.touch()
@@ -58,22 +77,21 @@ class Ownership:
             raise Unavailable(
                 f"cannot open the warehouse {self._file.parents[1]}: {error.strerror}"
             ) from error
-        self._claimed = time.time()
+        self._renewed = started
 
     def _yield_to(self, other: Path, seconds_left: float) -> None:
         host = other.name.partition("@")[0]
         if seconds_left <= 0:
             other.unlink()
         elif host != self._host:
-            self._file.unlink()
+            self.drop()
             raise Unavailable(
                 f"the warehouse {self._file.parents[1]} is open on the host {unquote(host)}, and SQLite "
                 f"allows one host at a time; work there, or wait {seconds_left:.0f} s if it has stopped"
             )
 
 
-def _release(file: Path, heartbeat: Heartbeat, pid: int) -> None:
+def _release(claim: _Claim, heartbeat: Heartbeat, pid: int) -> None:
     if os.getpid() == pid:  # a forked child leaves its parent's claim alone
         heartbeat.stop()
-        with suppress(OSError):
-            file.unlink()
+        claim.drop()

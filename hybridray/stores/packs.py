@@ -7,7 +7,7 @@ from io import FileIO
 from pathlib import Path
 
 from hybridray.errors import Corrupt
-from hybridray.stores.folder import FolderStore, sync_folder, write_all
+from hybridray.stores.folder import FolderStore, names_in, sync_folder, write_all
 from hybridray.stores.incoming import NewBlob
 from hybridray.stores.records import CHECKSUM_BYTES, header, records
 from hybridray.strategies import Rate
@@ -27,16 +27,23 @@ class PackStore(FolderStore):
         self._unfinished: dict[tuple[int, bytes], list[tuple[bytes, int]]] = {}
 
     def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
+        if not blobs:
+            return []
         unfinished = self._unfinished.setdefault((os.getpid(), lease), [])
         try:
             name, end = unfinished.pop()
         except IndexError:
             name, end = lease + os.urandom(8), 0
         with self.doing("write to"):
+            self.confirm_root()
             if end and not self._is_intact(name, end):
                 name, end = lease + os.urandom(8), 0
             with FileIO(self._path(name), "a" if end else "x") as pack:
-                offsets, new_end = _append(pack, end, blobs)
+                try:
+                    offsets, new_end = _append(pack, end, blobs)
+                except BaseException:
+                    self._take_back(name, end)
+                    raise
             if not end:
                 sync_folder(self.root)
         if new_end < PACK_BYTES:  # a pack whose write failed never gets here, so never grows again
@@ -49,12 +56,17 @@ class PackStore(FolderStore):
             if len(self._reading) >= OPEN_PACKS:
                 self._reading = {}
             pack = self._reading[name] = _Reading(self.open_to_read(self._path(name)))
-        return self.read_range(pack.file, int.from_bytes(locator[-8:]) + start, length)
+        try:
+            return self.read_range(pack.file, int.from_bytes(locator[-8:]) + start, length)
+        except OSError:
+            self._reading.pop(name, None)  # the pack may be restored, or its disk mounted again
+            raise
 
     def delete(self, locators: Collection[bytes]) -> None:
         """A pack goes once all its records are named. A damaged one may hide others, and stays."""
         doomed = set(locators)
         with self.doing("delete from"):
+            self.confirm_root()
             for name in {locator[:-8] for locator in doomed}:
                 with suppress(Corrupt):
                     if doomed.issuperset(self._locators_in(name)):
@@ -63,9 +75,10 @@ class PackStore(FolderStore):
 
     def locators(self) -> Iterator[bytes]:
         with self.doing("list"):
-            for path in self.root.glob("[0-9a-f]*.pack"):
+            self.confirm_root()
+            for name in names_in(self.root, ".pack"):
                 with suppress(Corrupt):
-                    yield from self._locators_in(bytes.fromhex(path.stem))
+                    yield from self._locators_in(name)
 
     def close(self) -> None:
         self._reading, self._unfinished = {}, {}
@@ -76,6 +89,14 @@ class PackStore(FolderStore):
     def _is_intact(self, name: bytes, end: int) -> bool:
         path = self._path(name)
         return path.exists() and path.stat().st_size == end
+
+    def _take_back(self, name: bytes, end: int) -> None:
+        """Frees what a failed batch wrote. No cell names it, and it may be what filled the disk."""
+        with suppress(OSError):
+            if end:
+                os.truncate(self._path(name), end)
+            else:
+                self._path(name).unlink()
 
     def _locators_in(self, name: bytes) -> Iterator[bytes]:
         with self.open_to_read(self._path(name)) as pack:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import apsw
 
+from hybridray.errors import Corrupt
 from hybridray.model.cells import HEAD
 from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Values
 from hybridray.stores.owner import Ownership, is_on_network
@@ -105,8 +106,11 @@ class SQLiteMetastore(Metastore):
             return True
 
     def check(self) -> list[str]:
-        with self._reader as db:
-            return [str(problem) for (problem,) in db.execute("PRAGMA integrity_check") if problem != "ok"]
+        try:
+            with self._reader as db:
+                return [str(found) for (found,) in db.execute("PRAGMA integrity_check") if found != "ok"]
+        except Corrupt as error:
+            return [str(error)]
 
     def close(self) -> None:
         self._reader.close()

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 import apsw
@@ -24,17 +25,21 @@ class SharedConnection:
         self._path = path
         self._journal = journal
         self._lock = threading.RLock()
+        self._is_ours: Callable[[], bool] = self._lock._is_owned  # type: ignore[attr-defined]
         self._db: apsw.Connection | None = None
         self._closed = False
         with _registry_lock:
             _registry.add(self)
 
     def __enter__(self) -> apsw.Connection:
+        if self._is_ours():  # a finalizer has cut in, and must not end the transaction around it
+            raise Unavailable(f"the metastore {self._path} is in the middle of another call")
         try:
             self._lock.acquire()
             return self._db or self._connect()
         except BaseException as error:
-            self.__exit__(None, error, None)
+            if self._is_ours():  # Ctrl-C can come while another thread still has the connection
+                self.__exit__(None, error, None)
             raise
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
