@@ -1,7 +1,9 @@
 """Parses `where=` into a predicate whose names and types are checked against a data type."""
 
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Mapping, Sequence, Set, Sized
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 from lark import Token, Transformer, v_args
@@ -29,8 +31,8 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 def parse_filter(text: str, params: Sequence[object], data_type: DataType) -> Filter:
-    if isinstance(params, str | bytes):
-        raise Invalid(f"params is a list of values: write [{params!r}]")
+    if isinstance(params, str | bytes | Mapping | Set) or not isinstance(params, Sized):
+        raise Invalid(f"params is a list with a value for each '?', not {reprlib.repr(params)}")
     tree = parse(text, "predicate")
     marks = sorted(mark.start_pos or 0 for mark in tree.scan_values(_is_parameter))
     if len(marks) != len(params):
@@ -55,7 +57,7 @@ class _Name:
     @property
     def compared_as(self) -> Kind | None:
         """None for a derived feature that has no values yet, which any comparison suits."""
-        if self.type_name != "unknown" and self.kind not in _COMPARED_AS:
+        if self.kind not in _COMPARED_AS and (self.kind or self.type_name != "unknown"):
             raise WrongType(f"feature {self.name!r} is of type {self.type_name}: only IS NULL can test it")
         return self.kind and _COMPARED_AS[self.kind]
 
@@ -70,7 +72,9 @@ class _Name:
             if kind is self.kind:
                 raise
             raise values.refusal(self.kind, constant, self.name) from None
-        return constant if type(constant) is int else suited  # a double would round a large integer
+        if kind is Kind.DOUBLE and isinstance(constant, Integral):
+            return int(constant)  # a double would round a large one
+        return suited
 
 
 @v_args(inline=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from hybridray.errors import Invalid, no_such
+from hybridray.errors import Corrupt, Invalid, no_such
 from hybridray.model.types import (
     BUILT_IN_TYPES,
     FILE,
@@ -87,12 +87,19 @@ class Catalogue:
 
     @classmethod
     def from_json(cls, raw: bytes) -> "Catalogue":
-        document = json.loads(raw)
-        if document["format"] > FORMAT:
-            raise Invalid(
-                f"the warehouse has format version {document['format']}, and this hybridray reads "
-                f"up to version {FORMAT}: upgrade hybridray"
-            )
+        try:
+            document = json.loads(raw)
+            if document["format"] <= FORMAT:
+                return cls._from_document(document)
+        except (ValueError, KeyError, TypeError) as error:
+            raise Corrupt(f"the warehouse's catalogue is damaged: {error!r}") from error
+        raise Invalid(
+            f"the warehouse has format version {document['format']}, and this hybridray reads "
+            f"up to version {FORMAT}: upgrade hybridray"
+        )
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> "Catalogue":
         feature_types = {
             entry["name"]: FeatureType(entry["name"], Kind(entry["kind"]), entry["store"])
             for entry in document["feature_types"]

@@ -1,6 +1,8 @@
 """Feature types, features and data types."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -108,7 +110,7 @@ class DataType:
 
 
 def checked_name(what: str, name: str) -> str:
-    if not isinstance(name, str) or not re.fullmatch(r"[^\W_][\w-]{0,127}", name):
+    if not isinstance(name, str) or not re.fullmatch(r"[^\W_][\w-]{0,127}", _without_marks(name)):
         raise Invalid(
             f"{name!r} cannot name a {what}: use up to 128 letters, digits, '_' and '-', "
             "starting with a letter or digit"
@@ -118,10 +120,18 @@ def checked_name(what: str, name: str) -> str:
     return name
 
 
+def _without_marks(name: str) -> str:
+    """Many scripts write vowels and accents as combining marks, which `\\w` does not match."""
+    return "".join("_" if unicodedata.category(char).startswith("M") else char for char in name)
+
+
 def compose(
     name: str, features: Sequence[Feature], key: Sequence[str], mixins: Sequence[DataType]
 ) -> DataType:
     """A new data type with the stored features of `mixins`, and their key unless it has its own."""
+    for names in [feature.name for feature in features], key:
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise Invalid(f"feature {twice[0]!r} is named twice")
     merged: dict[str, Feature] = {}
     inherited = [feature for mixin in mixins for feature in mixin.features.values() if not feature.derivation]
     for feature in [*inherited, *features]:

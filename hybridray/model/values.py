@@ -73,7 +73,7 @@ def kind_of(value: object, feature: str) -> Kind:
     if hasattr(value, "read"):
         return Kind.BLOB
     if isinstance(value, list | tuple) and value:
-        return Kind.MATRIX if np.ndim(value[0]) else Kind.VECTOR
+        return Kind.MATRIX if isinstance(value[0], list | tuple) or np.ndim(value[0]) else Kind.VECTOR
     if isinstance(value, list | tuple) or hasattr(value, "__array__"):
         return Kind.MATRIX if np.asarray(value).ndim > 1 else Kind.VECTOR
     raise WrongType(
@@ -95,7 +95,7 @@ _KIND_OF_INSTANCE: list[tuple[tuple[type, ...], Kind]] = [
     ((int, np.integer), Kind.INTEGER),
     ((float, np.floating), Kind.DOUBLE),
     ((str,), Kind.STRING),
-    ((date,), Kind.DATETIME),
+    ((date, np.datetime64), Kind.DATETIME),
     ((bytes, bytearray, memoryview, os.PathLike, io.IOBase), Kind.BLOB),
     ((UObject,), Kind.LINK),
 ]
@@ -106,7 +106,7 @@ def integer(value: Any) -> bytes:
         raise TypeError
     try:
         return _INTEGER.pack(b"i", value)
-    except struct.error:
+    except (struct.error, OverflowError):
         raise ValueError("it does not fit in 64 bits with a sign") from None
 
 
@@ -155,6 +155,8 @@ def _datetime(value: Any) -> bytes:
             value = datetime.fromisoformat(value.replace("/", "-"))
         except ValueError:
             raise ValueError("write the year first, as in 2013-09-12 or 2013-09-12 14:30") from None
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
     if not isinstance(value, date):
         raise TypeError
     if not isinstance(value, datetime):
@@ -166,6 +168,8 @@ def _datetime(value: Any) -> bytes:
 def _array(value: Any, dimensions: int) -> tuple[bytes, np.ndarray]:
     """The element type as two characters, such as `f4`, and the array in little-endian order."""
     array = np.asarray(value)
+    if array is not value and np.ma.is_masked(value):
+        raise ValueError("its mask would be lost; fill the masked elements first")
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise ValueError("it must hold numbers of at most 64 bits")
     if array.ndim != dimensions:
