@@ -1,0 +1,252 @@
+"""The metastore on HBase."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from math import inf
+from typing import Any, TypeVar
+
+from hybridray.errors import Invalid, Unavailable
+from hybridray.model.cells import HEAD
+from hybridray.model.text import to_text
+from hybridray.stores.address import Address
+from hybridray.stores.hbase import layout
+from hybridray.stores.hbase.gateway import Connection, Gateway, lacks_table, thrift
+from hybridray.stores.hbase.layout import column_name, decode, encode
+from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Values
+
+T = TypeVar("T")
+
+# The gateway holds each call's rows in memory, and cannot be asked for so many bytes.
+CALL_ROWS = 2048
+CALL_BYTES = 8 << 20
+GROWTH = 64  # a first call fetches one row, to learn their size
+
+FAMILY = {"max_versions": 1, "block_cache_enabled": True, "bloom_filter_type": "ROW"}
+
+Row = Any  # Thrift's: `.row` is the id, and `.columns` maps names to cells that have a `.value`
+Puts = dict[bytes, list[Any]]  # Thrift's mutations, by id
+
+
+class HBaseMetastore(Metastore):
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._prefix = layout.table_prefix(address)
+        self._gateway = Gateway(address)
+        self._tables: set[bytes] = set()  # those known to exist
+
+    def read(self, collection: str, features: Sequence[str], ids: Sequence[bytes]) -> list[Values]:
+        names = list(map(column_name, features))
+        return self._reading(collection, partial(_read, names, ids)) or [[None] * len(ids) for _ in names]
+
+    def scan(
+        self, collection: str, features: Sequence[str], start: bytes, stop: bytes | None, limit: int
+    ) -> tuple[list[bytes], list[Values]]:
+        names = list(map(column_name, features))
+        first = names[0]
+
+        def page(client: Any, table: bytes) -> list[Row]:
+            def take(rows: list[Row]) -> list[Row]:
+                return [row for row in rows if (cell := row.columns.get(first)) and cell.value]
+
+            return _scan(client, table, thrift.TScan(start, stop, columns=names), limit, take, PAGE_BYTES)
+
+        rows = self._reading(collection, page) or []
+        return [row.row for row in rows], [_values(rows, name) for name in names]
+
+    def scan_columns(
+        self, collection: str, feature: str, start: tuple[bytes, bytes], stop: bytes | None, limit: int
+    ) -> list[Cell]:
+        id, column = start
+        ranges = [(id, stop, b"")]
+        if column and (stop is None or id < stop):  # the filter that skips columns is for the first row only
+            ranges = [(id, id + b"\0", column), (id + b"\0", stop, b"")]
+
+        def take(rows: list[Row]) -> list[Cell]:
+            return [
+                (row.row, layout.column_of(name), decode(cell.value))
+                for row in rows
+                for name, cell in sorted(row.columns.items())
+                if cell.value
+            ]
+
+        def page(client: Any, table: bytes) -> list[Cell]:
+            cells: list[Cell] = []
+            for low, high, first in ranges:
+                scan = thrift.TScan(low, high, columns=[column_name(feature), b"m"])
+                scan.filterString = layout.columns_filter(feature, first)
+                scan.batchSize = GROWTH  # a wide row comes in parts
+                cells += _scan(client, table, scan, limit - len(cells), take)
+            return cells[:limit]
+
+        return self._reading(collection, page) or []
+
+    def write(
+        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
+    ) -> set[bytes]:
+        heads = heads or {}
+        puts: Puts = defaultdict(list, {id: [] for id in heads})
+        for feature, some in cells.items():
+            plain = column_name(feature)
+            for id, column, value in some:
+                puts[id].append(self._put(id, column_name(feature, column) if column else plain, value))
+        refused: set[bytes] = set()
+        for batch in _batches(puts):
+            refused |= self._write(self._made(collection), batch, heads)
+        return refused
+
+    def swap(
+        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+    ) -> bool:
+        name = column_name(feature, column)
+        put, table, attempts = self._put(id, name, new), self._made(collection), 0
+
+        def attempt(connection: Connection) -> bool:
+            nonlocal attempts
+            attempts += 1
+            if connection.client.checkAndPut(table, id, name, encode(old) or None, put, {}):
+                return True
+            if attempts == 1:
+                return False
+            if _read([name], [id], connection.client, table) == [[new]]:  # only the reply was lost
+                return True
+            raise Unavailable(f"cannot tell whether a change reached {self._address}: its reply was lost")
+
+        return self._gateway.call("write to", attempt)
+
+    def regions(self, collection: str) -> list[bytes]:
+        found = self._reading(collection, lambda client, table: client.getTableRegions(table))
+        return sorted({b"", *(region.startKey or b"" for region in found or ())})
+
+    def close(self) -> None:
+        self._gateway.close()
+
+    def _reading(self, collection: str, action: Callable[[Any, bytes], T]) -> T | None:
+        """None if the collection was never written."""
+        table = layout.table_name(self._prefix, collection)
+
+        def attempt(connection: Connection) -> T | None:
+            was_made = table in self._tables
+            try:
+                return action(connection.client, table)
+            except thrift.IOError as error:
+                if was_made or not lacks_table(error):
+                    raise
+                return None
+
+        return self._gateway.call("read", attempt)
+
+    def _made(self, collection: str) -> bytes:
+        table = layout.table_name(self._prefix, collection)
+
+        def make(connection: Connection) -> None:
+            try:
+                is_ready = connection.client.isTableEnabled(table)
+            except thrift.IOError as error:
+                if not lacks_table(error):
+                    raise
+                with suppress(thrift.AlreadyExists):
+                    connection.create_table(table, dict.fromkeys(layout.FAMILIES, FAMILY))
+                is_ready = connection.client.isTableEnabled(table)
+            if not is_ready:  # another writer may be making it
+                raise OSError(f"the table {table.decode()} is not enabled")
+
+        if table not in self._tables:
+            self._gateway.call("make a table in", make)
+            self._tables.add(table)
+        return table
+
+    def _put(self, id: bytes, name: bytes, value: bytes | None) -> Any:
+        stored = encode(value)
+        if layout.KEY_BYTES + len(id) + len(name) + len(stored) > layout.MAX_CELL_BYTES:
+            raise Invalid(
+                f"{to_text(name[2:])!r} of {to_text(id)!r} has {len(stored):,} bytes, and a cell of HBase "
+                f"holds under {layout.MAX_CELL_BYTES >> 20} MiB; make that feature a blob"
+            )
+        return thrift.Mutation(False, name, stored, True)
+
+    def _write(self, table: bytes, puts: Puts, heads: Mapping[bytes, bytes | None]) -> set[bytes]:
+        guarded, name = [id for id in puts if id in heads], column_name(HEAD)
+        sent: dict[bytes, bytes | None] = {}  # heads that an attempt whose reply was lost may have written
+
+        def attempt(connection: Connection) -> set[bytes]:
+            (found,) = _read([name], guarded, connection.client, table)
+            refused = {
+                id
+                for id, head in zip(guarded, found, strict=True)
+                if head != heads[id] and head != sent.get(id, heads[id])
+            }
+            rows = [thrift.BatchMutation(id, row) for id, row in puts.items() if row and id not in refused]
+            try:
+                connection.client.mutateRows(table, rows, {})
+            except Exception:
+                sent.update(
+                    (r.row, decode(put.value)) for r in rows for put in r.mutations if put.column == name
+                )
+                raise
+            return refused
+
+        return self._gateway.call("write to", attempt)
+
+
+def _batches(puts: Puts) -> Iterator[Puts]:
+    batch: Puts = {}
+    size = 0
+    for id, row in puts.items():
+        batch[id] = row
+        size += sum([len(put.value) for put in row])
+        if size >= CALL_BYTES or len(batch) == CALL_ROWS:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
+
+
+def _read(names: list[bytes], ids: Sequence[bytes], client: Any, table: bytes) -> list[Values]:
+    rows: list[Row] = []
+    done, count = 0, GROWTH
+    while done < len(ids):
+        fetched = client.getRowsWithColumns(table, ids[done : done + count], names, {})
+        rows += fetched
+        done, count = done + count, _next_count(count, _size(fetched))
+    found = [row.row for row in rows]  # HBase leaves out the rows that it lacks
+    return [list(map(dict(zip(found, _values(rows, name), strict=True)).get, ids)) for name in names]
+
+
+def _scan(
+    client: Any, table: bytes, scan: Any, limit: int, take: Callable[[list[Row]], list[T]], room: float = inf
+) -> list[T]:
+    """What `take` makes of a range's rows, until that is `limit` items, or `room` bytes have been read.
+
+    The scanner lasts for this page alone, so its lease cannot run out while the caller works.
+    """
+    if limit <= 0 or (scan.stopRow is not None and scan.startRow >= scan.stopRow):
+        return []  # to HBase, a stop that is empty or equals the start would mean something else
+    scan.caching = min(max(limit, GROWTH), CALL_ROWS)
+    scanner = client.scannerOpenWithScan(table, scan, {})
+    taken: list[T] = []
+    count = 1
+    while True:
+        rows = client.scannerGetList(scanner, count)
+        taken += take(rows)
+        room -= (size := _size(rows))
+        if len(rows) < count or len(taken) >= limit or (taken and room < 0):
+            break
+        count = min(_next_count(count, size), max(limit - len(taken), GROWTH))
+    client.scannerClose(
+        scanner
+    )  # after an error the gateway will expire it, and closing could hide the cause
+    return taken[:limit]
+
+
+def _next_count(count: int, size: int) -> int:
+    return max(1, min(CALL_ROWS, count * GROWTH, count * CALL_BYTES // (size + 1)))
+
+
+def _size(rows: list[Row]) -> int:
+    return sum([len(cell.value) for row in rows for cell in row.columns.values()])
+
+
+def _values(rows: list[Row], name: bytes) -> Values:
+    return [decode(cell.value) if (cell := row.columns.get(name)) else None for row in rows]

@@ -1,0 +1,278 @@
+"""The store for large blobs on HDFS: one file each, through WebHDFS."""
+
+import os
+import re
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from getpass import getuser
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+import requests
+from hdfs import Client, HdfsError
+from hdfs.client import _Request
+from urllib3.exceptions import HTTPError
+
+from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
+from hybridray.stores.address import Address
+from hybridray.stores.blobstore import BlobStore
+from hybridray.stores.folder import MARKER
+from hybridray.stores.incoming import NewBlob
+from hybridray.stores.pool import Pool
+from hybridray.stores.retries import Retries
+from hybridray.strategies import Rate
+
+T = TypeVar("T")
+
+SCHEMES = {"webhdfs": ("http", 9870), "swebhdfs": ("https", 9871)}
+PIECE_BYTES = 32 << 20  # a broken read resumes after its last whole piece
+AHEAD_BYTES = 32 << 20
+
+_CLIENT_ERRORS = (HdfsError, OSError, HTTPError, KeyError)  # the last from a reply that is not WebHDFS's
+_LASTING = re.compile(
+    r"(AccessControl|Authorization|IllegalArgument|InvalidPath|ParentNotDirectory|QuotaExceeded|Security)"
+    r"Exception|InvalidToken|Authentication failure|CERTIFICATE_VERIFY_FAILED"
+)
+
+
+class _Ahead(NamedTuple):
+    held: bytes = b""
+    used: int = 0  # of what is held
+    run: int = 0  # the bytes read in a row so far
+
+
+class _Client(Client):  # type: ignore[misc]
+    """Adds two operations that the library lacks. They fail over between NameNodes as its own do."""
+
+    _get_file_block_locations = _Request("GET")
+
+    def blocks(self, path: str) -> Any:
+        return self._get_file_block_locations(path).json()["BlockLocations"]["BlockLocation"]
+
+    def replace(self, source: str, target: str) -> None:
+        self._rename(source, destination=self.resolve(target), renameoptions="OVERWRITE")
+
+    def namenodes(self) -> list[str]:
+        """With the one that answered last at the front."""
+        return list(self._urls)
+
+    def close(self) -> None:
+        self._session.close()
+
+
+class WebHDFSStore(BlobStore):
+    rate = Rate(per_object=15e-3, per_byte=1 / 300e6)
+
+    def __init__(self, address: Address) -> None:
+        address.allow("auth", "ca", "cert", "delegation", "key")
+        # HDFS refuses some names, the client resolves `..` and `#LATEST`, and servers differ over `+` and `%`.
+        parts = address.path.split("/")
+        if not all(re.fullmatch(r"\w[\w.=-]*", part) and len(part.encode()) < 256 for part in parts):
+            raise Invalid(f"{address} needs the path of a folder, in letters, digits and `_.=-`")
+        if address.credentials[1] or address.options.get("auth", "kerberos") != "kerberos":
+            raise Invalid(
+                f"{address} logs in by a user name alone, `auth=kerberos` or `delegation=${{NAME}}`"
+            )
+        protocol, default_port = SCHEMES[address.scheme]
+        if protocol == "http" and address.options.keys() & {"ca", "cert", "key"}:
+            raise Invalid(f"{address} has settings for TLS, which needs swebhdfs://")
+        self._address = address
+        self._namenodes = [
+            f"{protocol}://{f'[{host}]' if ':' in host else host}:{port}"
+            for host, port in address.servers(default_port)
+        ]
+        self._ahead: OrderedDict[tuple[bytes, int], _Ahead] = OrderedDict()  # by locator and next byte
+        self._pool = Pool(address.connections, self._connect, _Client.close)
+        self._retries = Retries(address, is_transient=lambda error: not _LASTING.search(str(error)))
+
+    def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
+        return [self._call("write to", _Upload(self._address, lease, blob).attempt) for blob in blobs]
+
+    def read(self, locator: bytes, start: int, length: int) -> bytes:
+        """A request costs as much as megabytes do, so a read that continues another also reads ahead."""
+        held, used, run = self._ahead.pop((locator, start), _Ahead())
+        if (lacking := used + length - len(held)) > 0:
+            stop = start + length
+            more = self._fetch(_path(locator), stop - lacking, stop, min(8 * run, AHEAD_BYTES))
+            held, used = b"".join([held[used:], *more] if lacking < length else more), 0
+        data = held[used : used + length]
+        rest = (held, used + length) if used + length < len(held) else (b"", 0)
+        self._ahead[locator, start + length] = _Ahead(*rest, run + length)
+        with suppress(KeyError):  # threads race to trim it
+            while len(self._ahead) > self._address.connections:
+                self._ahead.popitem(last=False)
+        return data
+
+    def hosts(self, locator: bytes) -> list[str]:
+        held: Counter[str] = Counter()
+        with suppress(Unavailable):  # it is only a hint, and older HttpFS gateways refuse it
+            action = partial(self._attempt, lambda client: client.blocks(_path(locator)))
+            for block in self._retries.once("read", action):
+                held.update(dict.fromkeys(block["hosts"], block["length"]))
+        return [host for host, _ in held.most_common()]
+
+    def delete(self, locators: Collection[bytes]) -> None:
+        for locator in locators:
+            self._call("delete from", partial(_Client.delete, hdfs_path=_path(locator)))
+
+    def locators(self) -> Iterator[bytes]:
+        for folder in self._names("."):
+            if re.fullmatch("[0-9a-f]{2}", folder):
+                blobs = (re.fullmatch(r"((?:[0-9a-f]{2})+)\.blob", name) for name in self._names(folder))
+                yield from (bytes.fromhex(blob[1]) for blob in blobs if blob)
+
+    def read_marker(self) -> bytes | None:
+        def read(client: _Client) -> bytes:
+            with client.read(MARKER) as file:
+                if not (marker := bytes(file.read())):
+                    raise OSError(f"no DataNode sent {MARKER}")
+                return marker
+
+        if MARKER in (names := self._names(".")):
+            return self._call("read", read)
+        if any(not name.startswith(".") for name in names):
+            raise Invalid(f"{self._address} holds files but no {MARKER}: a store needs a folder of its own")
+        return None
+
+    def write_marker(self, marker: bytes) -> None:
+        def write(client: _Client) -> None:
+            draft = f".{os.urandom(8).hex()}"  # overwriting in place would drop the old marker first
+            client.write(draft, marker)
+            client.replace(draft, MARKER)
+
+        self._call("write to", write)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _fetch(self, path: str, start: int, stop: int, ahead: int) -> list[bytes]:
+        """A range in pieces, and up to `ahead` bytes more."""
+        pieces: list[bytes] = []
+        while start < stop:
+            more = self._call("read", partial(self._read_some, path, start, stop, ahead))
+            pieces += more
+            start += sum(map(len, more))
+        return pieces
+
+    def _read_some(self, path: str, start: int, stop: int, ahead: int, client: _Client) -> list[bytes]:
+        """At least one piece of a range. A failure after the first is left for the next call to meet."""
+        pieces: list[bytes] = []
+        left = stop - start + ahead
+        failure: Exception = OSError(f"no DataNode sent {path}")
+        try:
+            with client.read(path, start, left) as file:
+                while left and (piece := file.read(min(left, PIECE_BYTES))):
+                    pieces.append(piece)
+                    left -= len(piece)
+        except (HdfsError, HTTPError) as error:
+            failure = error
+        if pieces:
+            return pieces
+        # Damage and a DataNode's outage look alike from here, so only the NameNode's word makes it damage.
+        size = _if_there(lambda: client.status(path)["length"])
+        if size is None and not _if_there(lambda: client.status(MARKER)):
+            raise Unavailable(f"{self._address} has no {MARKER}: its folder has been moved or removed")
+        if size is None or size < stop:
+            raise Corrupt(f"{client.resolve(path)} is {'gone' if size is None else 'cut short'}")
+        raise failure
+
+    def _names(self, folder: str) -> list[str]:
+        return self._call("list", lambda client: _if_there(lambda: client.list(folder))) or []
+
+    def _call(self, verb: str, action: Callable[[_Client], T]) -> T:
+        return self._retries.call(verb, partial(self._attempt, action))
+
+    def _attempt(self, action: Callable[[_Client], T]) -> T:
+        try:
+            with self._pool.borrow() as client:
+                result = action(client)
+                self._namenodes = client.namenodes()
+                return result
+        except HybridRayError:
+            raise
+        except _CLIENT_ERRORS as error:
+            raise OSError(_describe(error)) from None
+
+    def _connect(self) -> _Client:
+        address, session = self._address, requests.Session()
+        session.trust_env = False  # a proxy meant for the internet cannot reach DataNodes
+        session.verify = address.option("ca") or True
+        cert, key = address.option("cert"), address.option("key")
+        session.cert = (cert, key) if cert and key else cert
+        if token := address.option("delegation"):
+            session.params = {"delegation": token}
+        elif "auth" in address.options:
+            session.auth = _kerberos(address)
+        else:
+            session.params = {"user.name": address.user or getuser()}
+        timeout = address.connect_timeout, address.timeout
+        return _Client(";".join(self._namenodes), f"/{address.path}", timeout=timeout, session=session)
+
+
+class _Upload:
+    """Each attempt has a new name. No cell names a partial file, and `locators` lists it for `compact`."""
+
+    def __init__(self, address: Address, lease: bytes, blob: NewBlob) -> None:
+        self._address = address
+        self._lease = lease
+        self._blob = blob
+        self._is_spent = False
+        self._source_error: HybridRayError | None = None
+
+    def attempt(self, client: _Client) -> bytes:
+        blob, locator = self._blob, self._lease + os.urandom(8)
+        try:
+            client.write(_path(locator), self._stream() if blob.streams else b"".join(blob.chunks()))
+            if client.status(_path(locator))["length"] != blob.size:
+                raise OSError("the DataNode acknowledged a file that is not whole")
+        except (*_CLIENT_ERRORS, Invalid) as error:
+            if not self._is_spent:
+                raise
+            cause = self._address.redact(_describe(error))
+        else:
+            return locator
+        with suppress(*_CLIENT_ERRORS):
+            client.delete(_path(locator))
+        raise self._source_error or Unavailable(f"cannot write to {self._address}: {cause}")
+
+    def _stream(self) -> Iterator[bytes]:
+        self._is_spent = True  # a stream cannot be sent twice
+        try:
+            yield from self._blob.chunks()
+        except HybridRayError as error:
+            self._source_error = error  # `requests` would pass an OSError off as the connection's
+            raise
+
+
+def _path(locator: bytes) -> str:
+    return f"{locator[-1:].hex()}/{locator.hex()}.blob"
+
+
+def _if_there(request: Callable[[], T]) -> T | None:
+    """The library's own `strict=False` would take a refused permission for a missing file."""
+    try:
+        return request()
+    except HdfsError as error:
+        if error.exception != "FileNotFoundException":
+            raise
+        return None
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return "the reply is not that of WebHDFS"
+    text = str(error).partition("\n\tat ")[0]
+    if isinstance(error, HdfsError) and error.exception:
+        text = f"{error.exception}: {text}"
+    # A URL's query is noise, and a redirect's holds a token that the NameNode issued.
+    return re.sub(r"\?\S*=\S*", "", text)
+
+
+def _kerberos(address: Address) -> Any:
+    try:
+        kerberos = import_module("requests_kerberos")
+    except ModuleNotFoundError:
+        raise Invalid(f"{address} needs `pip install requests-kerberos`, on every node") from None
+    return kerberos.HTTPKerberosAuth(mutual_authentication=kerberos.OPTIONAL)  # DataNodes do not answer it
