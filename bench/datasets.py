@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -67,6 +68,15 @@ class FileSet:
     def paths(self) -> list[str]:
         folder = self.folder
         return [f"{folder}/{id}" for id in self.ids()]
+
+    def checksums(self) -> dict[str, int]:
+        """Each file's crc32 by id. Reading them all also warms the page cache."""
+        return {id: zlib.crc32(read(path)) for id, path in zip(self.ids(), self.paths(), strict=True)}
+
+    def by_id(self, paths: Iterable[str], values: Iterable[object]) -> dict[str, object]:
+        return {
+            path.rpartition(f"/{self.name}/")[2]: value for path, value in zip(paths, values, strict=True)
+        }
 
     def generate(self) -> None:
         complete = self.root / f"{self.name}.complete"

@@ -1,0 +1,68 @@
+"""Daft on its native runner. Results are collected in memory, and not written anywhere."""
+
+from collections.abc import Callable
+from functools import partial
+
+import daft
+from daft import DataFrame, DataType, Expression, Series, col
+
+from bench import functions
+from bench.datasets import read
+from bench.functions import Function
+from bench.parquet import packed
+from bench.trial import Answer, Candidates, Trial
+
+
+def crc32() -> Candidates:
+    return {
+        "download": partial(_download, functions.crc32, DataType.int64()),
+        "read_parquet, batch function": partial(_parquet, functions.crc32, DataType.int64()),
+    }
+
+
+def crc32_of_paths() -> Candidates:
+    return {
+        f"into_batches({rows})": partial(_paths, functions.crc32, DataType.int64(), rows)
+        for rows in (512, 4096)
+    }
+
+
+def cedd() -> Candidates:
+    return {
+        "function opens files, into_batches(128)": partial(_paths, functions.cedd, DataType.binary(), 128),
+    }
+
+
+def _download(function: Function, returns: DataType, trial: Trial) -> Answer:
+    source = partial(daft.from_pydict, {"path": trial.files.paths()})
+    return _select(trial, source, _by_row(function, returns)(col("path").download()))
+
+
+def _parquet(function: Function, returns: DataType, trial: Trial) -> Answer:
+    @daft.func.batch(return_dtype=returns, use_process=False, batch_size=128)
+    def apply(blobs: Series) -> list[object]:
+        return [function(memoryview(data.as_buffer())) for data in blobs.to_arrow()]
+
+    return _select(trial, partial(daft.read_parquet, packed(trial)), apply(col("bytes")))
+
+
+def _paths(function: Function, returns: DataType, rows: int, trial: Trial) -> Answer:
+    paths = trial.files.paths()
+    value = _by_row(lambda path: function(read(path)), returns)(col("path"))
+    # Without into_batches, a short table is one batch and runs on one thread.
+    return _select(trial, lambda: daft.from_pydict({"path": paths}).into_batches(rows), value)
+
+
+def _by_row(function: Function, returns: DataType) -> Callable[[Expression], Expression]:
+    # Threads beat processes here, as both functions release the interpreter's lock.
+    @daft.func(return_dtype=returns, use_process=False)
+    def apply(value: object) -> object:
+        return function(value)
+
+    return apply
+
+
+def _select(trial: Trial, source: Callable[[], DataFrame], value: Expression) -> Answer:
+    with trial.timed():
+        table = source().select("path", value.alias("value")).to_arrow()
+    return trial.files.by_id(table["path"].to_pylist(), table["value"].to_pylist())

@@ -1,0 +1,103 @@
+"""hybridray through its public interface, with default settings."""
+
+import zlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import hybridray as hr
+from bench.cluster import start_ray
+from bench.datasets import FileSet
+from bench.memory import peak_mb, task_worker_peaks
+from bench.trial import Answer, Candidates, Trial
+from bench.works.lookup import look_up
+
+
+def ingest() -> Candidates:
+    return {"defaults": _ingest}
+
+
+def crc32() -> Candidates:
+    start_ray()
+    return {"defaults": partial(_extract, _crc32, int)}
+
+
+def cedd() -> Candidates:
+    start_ray()
+    return {"defaults": partial(_extract, hr.features.cedd, bytes)}
+
+
+def lookup() -> Candidates:
+    return {"defaults": _lookup}
+
+
+def plan() -> Candidates:
+    return {"defaults": _plan}
+
+
+def scaling() -> Candidates:
+    start_ray()
+    return {"defaults": _scaling}
+
+
+def store(files: FileSet, kept: Path) -> Path:
+    """A warehouse that holds these files as the collection `files`, made once for all the works."""
+    folder = kept / f"hybridray-{files.name}"
+    if not folder.exists():
+        _fill(folder, files)
+    return folder
+
+
+def _fill(folder: Path, files: FileSet) -> None:
+    with hr.open(folder, create=True) as warehouse:
+        warehouse.ingest("files", files.folder, progress=False)
+
+
+def _ingest(trial: Trial) -> Answer:
+    with trial.timed():
+        _fill(trial.scratch / "warehouse", trial.files)
+    with hr.open(trial.scratch / "warehouse") as warehouse:
+        return {file.id: _crc32(file["data"]) for file in warehouse["files"].scan(["data"])}
+
+
+def _extract(function: Callable[[Any], object], plain: Callable[[Any], object], trial: Trial) -> Answer:
+    name = f"result_{uuid4().hex}"  # a job skips what an earlier one has stored under its name
+    with hr.open(store(trial.files, trial.kept)) as warehouse:
+        with trial.timed():
+            warehouse["files"].extract(name, function, progress=False)
+        return {id: plain(value) for id, value in _column(warehouse, name).items()}
+
+
+def _lookup(trial: Trial) -> Answer:
+    with hr.open(store(trial.files, trial.kept)) as warehouse:
+        files = warehouse["files"]
+        return look_up(trial, lambda row, id: files[id]["data"].read())
+
+
+def _plan(trial: Trial) -> Answer:
+    with hr.open(store(trial.files, trial.kept)) as warehouse, trial.timed():
+        splits = warehouse["files"].plan(["data"]).splits
+    trial.figures["peak_mb"] = peak_mb()
+    return {"objects": sum(int(split.objects) for split in splits)}
+
+
+def _scaling(trial: Trial) -> Answer:
+    with trial.timed("ingest"):
+        _fill(trial.scratch / "warehouse", trial.files)
+    with hr.open(trial.scratch / "warehouse") as warehouse:
+        with task_worker_peaks() as peaks, trial.timed("extract"):
+            warehouse["files"].extract("crc32", _crc32, progress=False)
+        trial.figures["slot_mb"] = max(peaks.values())
+        trial.figures["seconds"] = trial.figures["ingest"] + trial.figures["extract"]
+        return _column(warehouse, "crc32")
+
+
+def _column(warehouse: Any, name: str) -> Answer:
+    table = warehouse["files"].to_arrow(["id", name])
+    return dict(zip(table["id"].to_pylist(), table[name].to_pylist(), strict=True))
+
+
+def _crc32(blob: Any) -> int:
+    return zlib.crc32(blob.read())
