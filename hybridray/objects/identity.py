@@ -1,4 +1,4 @@
-"""Ties a warehouse's folder to its metastore, so that an edit of hybridray.toml cannot swap one for another."""
+"""Ties a folder to its metastore, so that an edit of hybridray.toml cannot swap one warehouse for another."""
 
 import json
 import os

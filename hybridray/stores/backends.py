@@ -17,7 +17,7 @@ SQLITE = "sqlite"
 EMBEDDED = ("inline", "packs", "files")
 
 _HDFS = BuiltIn("hybridray.stores.webhdfs:WebHDFSStore", "hdfs")
-_MYSQL = BuiltIn("hybridray.stores.mysql:MySQLMetastore", "sqlalchemy pymysql")
+_MYSQL = BuiltIn("hybridray.stores.mysql:MySQLMetastore", "sqlalchemy 'pymysql[rsa]'")
 _POSTGRESQL = BuiltIn("hybridray.stores.postgresql:PostgreSQLMetastore", "sqlalchemy 'psycopg[binary]'")
 
 METASTORES = Registry(

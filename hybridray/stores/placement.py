@@ -41,7 +41,7 @@ class PlacementRule(ABC):
 
     @abstractmethod
     def store_for(self, feature_type: FeatureType, size: int) -> str | None:
-        """The name of a store in hybridray.toml, or None to let size decide. Equal questions get one answer."""
+        """The name of a store in hybridray.toml, or None to let size decide."""
 
 
 RULES = Registry("placement rule", "hybridray.placement", PlacementRule, {})

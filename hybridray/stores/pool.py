@@ -23,7 +23,6 @@ class Pool(Generic[C]):
         self._connect = connect
         self._disconnect = disconnect
         self._idle_seconds = idle_seconds
-        self._idle: list[tuple[C, float]] = []
         self._closed = False
         self._start()
         _pools.add(self)
@@ -67,10 +66,13 @@ class Pool(Generic[C]):
                 if time.monotonic() - since < self._idle_seconds:
                     return connection
                 self._drop(connection)
-        return self._connect()
+        connection = self._connect()
+        self._open.append(connection)
+        return connection
 
     def _drop(self, connection: C) -> None:
         with suppress(Exception):  # a broken connection may fail to say goodbye
+            self._open.remove(connection)
             self._disconnect(connection)
 
     def _drop_idle(self) -> None:
@@ -79,6 +81,8 @@ class Pool(Generic[C]):
                 self._drop(self._idle.pop()[0])
 
     def _start(self) -> None:
+        self._open: list[C] = []
+        self._idle: list[tuple[C, float]] = []
         self._free = threading.Semaphore(self._size)
         self._holders: set[int] = set()
 
@@ -89,8 +93,7 @@ _inherited: list[object] = []  # kept, because closing or collecting them would 
 
 def _after_fork() -> None:
     for pool in _pools:
-        _inherited.append(pool._idle)
-        pool._idle = []
+        _inherited.append(pool._open)
         pool._start()
 
 

@@ -1,0 +1,129 @@
+"""The metastore on PostgreSQL."""
+
+import math
+import time
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import psycopg
+from sqlalchemy import ARRAY, BigInteger, ColumnElement, Connection, Table, any_, bindparam, func, select
+from sqlalchemy.dialects.postgresql import Insert, insert
+
+from hybridray.stores.address import Address
+from hybridray.stores.sql import SQLMetastore
+from hybridray.stores.sql_database import Database, Row
+from hybridray.stores.sql_tables import Bytes
+
+PORT = 5432
+TLS_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword")
+
+# A deadlock; then a key, a table or its row type that another transaction made first.
+_CONFLICTS = ("40", "23505", "42P07", "42710")
+# A broken connection, too many of them, a server going down or now a standby, and the timeouts.
+_TRANSIENT = ("08", "53300", "57", "25006", "25P03", "55P03")
+
+
+class PostgreSQLMetastore(SQLMetastore):
+    def __init__(self, address: Address) -> None:
+        super().__init__(_PostgreSQL(address))
+
+
+class _PostgreSQL(Database):
+    dialect = "postgresql+psycopg"
+    driver_error = psycopg.Error
+    begin_snapshot = ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",)
+    begin_change = ("BEGIN ISOLATION LEVEL READ COMMITTED",)
+    keys_per_query = 10_000
+
+    def __init__(self, address: Address) -> None:
+        address.allow("prefix", *TLS_OPTIONS)
+        super().__init__(address)
+        cells = self.tables.cells
+        columns = select(
+            bindparam("number", type_=BigInteger), *map(func.unnest, map(_list, ("keys", "values")))
+        )
+        self._bulk = self._both_ways(insert(cells).from_select(["feature", "cell", "small"], columns))
+        self._rows = self._both_ways(insert(cells))
+
+    def connect(self) -> Any:
+        address = self.address
+        hosts, ports = zip(*address.servers(PORT), strict=True)
+        tls: dict[str, Any] = {name: address.option(name) for name in TLS_OPTIONS}
+        connection = _Connection.connect(
+            host=",".join(hosts),
+            port=",".join(map(str, ports)),
+            dbname=address.path,
+            user=address.user,
+            password=address.password,
+            connect_timeout=math.ceil(address.connect_timeout),
+            target_session_attrs="read-write" if len(hosts) > 1 else "any",
+            client_encoding="utf8",
+            application_name="hybridray",
+            autocommit=True,
+            **tls,
+        )
+        connection.seconds = address.timeout
+        # Every query follows the primary key, whatever the statistics say in the middle of a bulk load.
+        # A client that stalls inside a transaction must not keep its locks.
+        connection.execute(
+            "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off; "
+            f"SET lock_timeout = {math.ceil(address.timeout * 1000)}; "
+            f"SET idle_in_transaction_session_timeout = {math.ceil(address.timeout * 1000)}"
+        )
+        return connection
+
+    def is_transient(self, error: Exception) -> bool:
+        if state := getattr(error, "sqlstate", None):
+            return str(state).startswith(_TRANSIENT)
+        return isinstance(error, psycopg.OperationalError | OSError)
+
+    def is_conflict(self, error: Exception) -> bool:
+        return str(getattr(error, "sqlstate", "")).startswith(_CONFLICTS)
+
+    def among_keys(self) -> ColumnElement[bool]:
+        return self.tables.cells.c.cell == any_(_list("keys"))
+
+    def insert_if_absent(self, table: Table) -> Insert:
+        return insert(table).on_conflict_do_nothing()
+
+    def insert_cells(
+        self, db: Connection, feature: int, cells: Sequence[tuple[bytes, bytes]], replace: bool
+    ) -> None:
+        keys, values = map(list, zip(*cells, strict=True))
+        db.execute(self._bulk[replace], {"number": feature, "keys": keys, "values": values})
+
+    def insert_rows(self, db: Connection, rows: Sequence[Row], replace: bool) -> None:
+        db.execute(self._rows[replace], rows)
+
+    def _both_ways(self, statement: Insert) -> dict[bool, Insert]:
+        """By whether it replaces a cell that is there."""
+        new = {name: statement.excluded[name] for name in ("small", "large", "large_size")}
+        key = self.tables.cells.primary_key.columns
+        return {False: statement, True: statement.on_conflict_do_update(index_elements=key, set_=new)}
+
+
+def _list(name: str) -> ColumnElement[Any]:
+    return bindparam(name, type_=ARRAY(Bytes(), dimensions=1))
+
+
+class _Connection(psycopg.Connection[Any]):
+    """libpq has no read timeout, so would wait for ever on a server that is frozen but still connected."""
+
+    seconds = math.inf
+
+    def wait(self, gen: Generator[Any, Any, Any], *args: Any, **options: Any) -> Any:
+        return super().wait(self._watched(gen), *args, **options)
+
+    def _watched(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        # psycopg resumes the steps with what the socket is ready for or, ten times a second, with nothing.
+        try:
+            wanted, heard = next(steps), time.monotonic()
+            while True:
+                if ready := (yield wanted):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > self.seconds:
+                    self.pgconn.finish()
+                    raise psycopg.OperationalError("timed out")
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            return end.value

@@ -1,0 +1,260 @@
+"""The metastore on a SQL server, for any dialect."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, islice
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, select
+
+from hybridray.model.cells import HEAD
+from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Values
+from hybridray.stores.sql_database import Database, Row, fetch
+from hybridray.stores.sql_tables import (
+    SMALL_BYTES,
+    STEM_BYTES,
+    after_stem,
+    feature_number,
+    indexed,
+    key_of,
+    split_key,
+)
+
+PAGE_ROWS = 16_384
+LAST_KEY = after_stem(b"\xff" * STEM_BYTES)
+
+Found = dict[bytes, bytes | None]  # by key as the index has it; None for a large value not yet fetched
+
+
+class SQLMetastore(Metastore):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._named: set[int] = set()
+        cells = database.tables.cells
+        c = cells.c
+
+        def keys_and(column: ColumnElement[Any], *conditions: ColumnElement[bool]) -> Select[Any, Any]:
+            # Statistics lag behind a bulk load, and would talk MySQL into reading the whole table.
+            return (
+                select(c.cell, column).where(*conditions).with_hint(cells, "FORCE INDEX (PRIMARY)", "mysql")
+            )
+
+        of_feature, among = c.feature == bindparam("number"), database.among_keys()
+        self._by_key = {
+            name: keys_and(c[name], of_feature, among) for name in ("small", "large", "large_size", "tail")
+        }
+        self._locking = self._by_key["small"].order_by(c.cell).with_for_update()
+        self._erase = cells.delete().where(of_feature, among)
+        self._range = (
+            keys_and(c.small, of_feature, c.cell >= bindparam("low"), c.cell < bindparam("high"))
+            .order_by(c.cell)
+            .limit(bindparam("limit"))
+        )
+        self._plain_range = self._range.where(c.has_column.is_(None))
+        self._one = select(c.feature, c.small, c.large).where(
+            c.feature.in_(bindparam("numbers", expanding=True)), c.cell == bindparam("key")
+        )
+
+    def read(self, collection: str, features: Sequence[str], ids: Sequence[bytes]) -> list[Values]:
+        keys = [indexed(key_of(id)) for id in ids]
+
+        def read(db: Connection) -> list[Values]:
+            numbers = [feature_number(collection, feature) for feature in features]
+            return [
+                self._values(db, n, keys, self._look_up(db, self._by_key["small"], n, keys)) for n in numbers
+            ]
+
+        return self._database.snapshot(read)
+
+    def read_one(self, collection: str, features: Sequence[str], id: bytes) -> Sequence[bytes | None]:
+        numbers, key = [feature_number(collection, feature) for feature in features], indexed(key_of(id))
+        rows = self._database.query(lambda db: fetch(db, self._one, numbers=numbers, key=key))
+        found = {number: large if small is None else small for number, small, large in rows}
+        return list(map(found.get, numbers))
+
+    def scan(
+        self, collection: str, features: Sequence[str], start: bytes, stop: bytes | None, limit: int
+    ) -> tuple[list[bytes], list[Values]]:
+        numbers = [feature_number(collection, feature) for feature in features]
+        low, high = key_of(start), None if stop is None else key_of(stop)
+
+        def scan(db: Connection) -> tuple[list[bytes], list[Values]]:
+            whole_keys, first = self._page(
+                db, self._plain_range, numbers[0], low, high, min(limit, PAGE_ROWS)
+            )
+            keys = list(first)
+            columns = []
+            for number in numbers:
+                found = self._beside(db, number, keys) if columns else first
+                values = list(map(found.get, keys))
+                if None in values or sum(map(len, values)) > PAGE_BYTES:  # type: ignore[arg-type]
+                    keys = keys[: self._fitting(db, number, keys, found)]
+                    values = self._values(db, number, keys, found)
+                columns.append(values)
+            ids = whole_keys[: len(keys)]
+            if b"\0" in b"".join(ids):
+                ids = [split_key(key)[0] for key in ids]
+            return ids, [values[: len(ids)] for values in columns]
+
+        return self._database.snapshot(scan)
+
+    def scan_columns(
+        self, collection: str, feature: str, start: tuple[bytes, bytes], stop: bytes | None, limit: int
+    ) -> list[Cell]:
+        number, high = feature_number(collection, feature), None if stop is None else key_of(stop)
+
+        def scan(db: Connection) -> list[Cell]:
+            whole_keys, found = self._page(db, self._range, number, key_of(*start), high, limit)
+            values = self._values(db, number, list(found), found)
+            return [(*split_key(key), value) for key, value in zip(whole_keys, values, strict=True)]
+
+        return self._database.snapshot(scan)
+
+    def write(
+        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
+    ) -> set[bytes]:
+        expected = heads or {}
+        absent = {id for id, head in expected.items() if head is None}
+
+        def write(db: Connection) -> set[bytes]:
+            now = self._lock(db, feature_number(collection, HEAD), [key_of(id) for id in expected])
+            refused = {id for (id, head), found in zip(expected.items(), now, strict=True) if head != found}
+            for feature in sorted(
+                cells, key=lambda name: (name != HEAD, name)
+            ):  # one order, for few deadlocks
+                number = feature_number(collection, feature)
+                accepted = [cell for cell in cells[feature] if cell[0] not in refused]
+                if feature == HEAD:
+                    # An absent head cannot be locked. Inserting it fails if another writer was first.
+                    self._put(db, number, [cell for cell in accepted if cell[0] in absent], replace=False)
+                    accepted = [cell for cell in accepted if cell[0] not in absent]
+                self._put(db, number, accepted, replace=True)
+            return refused
+
+        self._name(collection, list(cells))
+        return self._database.change(write)
+
+    def swap(
+        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+    ) -> bool:
+        number = feature_number(collection, feature)
+
+        def swap(db: Connection) -> bool:
+            if is_expected := self._lock(db, number, [key_of(id, column)]) == [old]:
+                self._put(db, number, [(id, column, new)], replace=old is not None)
+            return is_expected
+
+        self._name(collection, [feature])
+        return self._database.change(swap)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _page(
+        self, db: Connection, query: Select[Any, Any], number: int, low: bytes, high: bytes | None, limit: int
+    ) -> tuple[list[bytes], Found]:
+        """The first cells in a range of keys: their whole keys, and what was found, both in order."""
+        start = low[:STEM_BYTES]
+        stop = LAST_KEY if high is None else high if len(high) <= STEM_BYTES else after_stem(high)
+        found: Found = dict(fetch(db, query, number=number, low=start, high=stop, limit=limit))
+        if start == low and max(map(len, found), default=0) <= STEM_BYTES:
+            return list(found), found
+        in_range: dict[bytes, bytes] = {}
+        rows, found = found, {}
+        while rows:
+            if len(last := next(reversed(rows))) > STEM_BYTES:  # the rest of its stem may sort before it
+                rows.update(fetch(db, query, number=number, low=last, high=after_stem(last), limit=2**62))
+            found |= rows
+            tails = self._look_up(db, self._by_key["tail"], number, [k for k in rows if len(k) > STEM_BYTES])
+            for key in rows:
+                whole = key[:STEM_BYTES] + (tails.get(key) or b"")
+                if low <= whole and (high is None or whole < high):
+                    in_range[whole] = key
+            if len(in_range) >= limit:
+                break
+            rows = dict(fetch(db, query, number=number, low=max(rows) + b"\0", high=stop, limit=limit))
+        whole_keys = sorted(in_range)[:limit]
+        return whole_keys, {in_range[whole]: found[in_range[whole]] for whole in whole_keys}
+
+    def _beside(self, db: Connection, number: int, keys: list[bytes]) -> Found:
+        """Another feature of a page: by range, which is cheaper, and by key where that fell short."""
+        if not keys:
+            return {}
+        low, high = min(keys), max(keys) + b"\0"
+        found: Found = dict(fetch(db, self._plain_range, number=number, low=low, high=high, limit=len(keys)))
+        if len(found) == len(keys) and (last := next(reversed(found))) + b"\0" < high:
+            found |= self._look_up(db, self._by_key["small"], number, [key for key in keys if key > last])
+        return found
+
+    def _fitting(self, db: Connection, number: int, keys: list[bytes], found: Found) -> int:
+        """How many of the keys it takes for their values to pass `PAGE_BYTES`."""
+        sizes = self._look_up(db, self._by_key["large_size"], number, _large(keys, found))
+        totals = accumulate(sizes.get(key) or len(found.get(key) or b"") for key in keys)
+        return bisect_left(list(totals), PAGE_BYTES + 1) + 1
+
+    def _values(self, db: Connection, number: int, keys: list[bytes], found: Found) -> Values:
+        if None in found.values():
+            found = found | self._look_up(db, self._by_key["large"], number, _large(keys, found))
+        return list(map(found.get, keys))
+
+    def _lock(self, db: Connection, number: int, whole_keys: list[bytes]) -> Values:
+        keys = list(map(indexed, whole_keys))
+        return self._values(db, number, keys, self._look_up(db, self._locking, number, sorted(keys)))
+
+    def _look_up(
+        self, db: Connection, query: Select[Any, Any], number: int, keys: Sequence[bytes]
+    ) -> dict[bytes, Any]:
+        found: dict[bytes, Any] = {}
+        for some in self._batches(keys):
+            found.update(fetch(db, query, number=number, keys=some))
+        return found
+
+    def _put(self, db: Connection, number: int, cells: Sequence[Cell], replace: bool) -> None:
+        erased: list[bytes] = []
+        plain: list[tuple[bytes, bytes]] = []
+        others: list[Row] = []
+        for id, column, value in sorted(cells):
+            key = key_of(id, column)
+            if value is None:
+                erased.append(indexed(key))
+            elif not column and len(key) <= STEM_BYTES and len(value) <= SMALL_BYTES:
+                plain.append((key, value))
+            else:
+                others.append(_row(number, key, bool(column), value))
+        for some in self._batches(erased):
+            db.execute(self._erase, {"number": number, "keys": some})
+        for n in range(0, len(plain), PAGE_ROWS):
+            self._database.insert_cells(db, number, plain[n : n + PAGE_ROWS], replace)
+        if others:
+            self._database.insert_rows(db, others, replace)
+
+    def _batches(self, keys: Sequence[bytes]) -> Iterator[list[bytes]]:
+        rest = iter(keys)
+        while some := list(islice(rest, self._database.keys_per_query)):
+            yield some
+
+    def _name(self, collection: str, features: Sequence[str]) -> None:
+        """Records what features' numbers stand for, for whoever reads the tables."""
+        numbers = {feature_number(collection, feature): feature for feature in features}
+        if new := sorted(numbers.keys() - self._named):
+            rows = [{"feature": n, "collection": collection, "name": numbers[n]} for n in new]
+            statement = self._database.insert_if_absent(self._database.tables.features)
+            self._database.change(lambda db: db.execute(statement, rows).close())
+            self._named.update(new)
+
+
+def _large(keys: list[bytes], found: Found) -> list[bytes]:
+    return [key for key in keys if found.get(key, b"") is None]
+
+
+def _row(number: int, key: bytes, has_column: bool, value: bytes) -> Row:
+    is_large = len(value) > SMALL_BYTES
+    return {
+        "feature": number,
+        "cell": indexed(key),
+        "small": None if is_large else value,
+        "large": value if is_large else None,
+        "large_size": len(value) if is_large else None,
+        "tail": key[STEM_BYTES:] or None,
+        "has_column": has_column or None,
+    }

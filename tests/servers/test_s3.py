@@ -1,0 +1,147 @@
+import io
+import os
+import random
+from contextlib import ExitStack, closing
+
+import pytest
+from botocore.client import BaseClient
+
+from hybridray.errors import Invalid, Unavailable
+from hybridray.stores import s3_bucket
+from hybridray.stores.backends import open_folder_store
+from hybridray.stores.incoming import NewBlob
+from hybridray.stores.s3 import GAP_BYTES
+from hybridray.testing import BlobStoreContract
+from hybridray.testing.servers.s3 import BUCKET, SECRET
+
+
+@pytest.fixture(scope="module")
+def client(s3):
+    with closing(s3.client()) as client:
+        yield client
+
+
+@pytest.fixture
+def prefix():
+    return os.urandom(4).hex()
+
+
+@pytest.fixture
+def opened(s3, prefix, tmp_path):
+    with ExitStack() as stack:
+        yield lambda kind, url=f"{s3.url}/{prefix}": stack.enter_context(
+            closing(open_folder_store(f"{kind}+{url}", "small", tmp_path))
+        )
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    made, call = [], BaseClient._make_api_call
+    monkeypatch.setattr(
+        BaseClient, "_make_api_call", lambda self, name, body: made.append(name) or call(self, name, body)
+    )
+    return made
+
+
+def put(store, *contents):
+    locators = store.put(b"lease", [NewBlob(data, len(data), b"3", b"label") for data in contents])
+    return list(zip(locators, map(len, contents), strict=True))
+
+
+class OverS3(BlobStoreContract):
+    @pytest.fixture
+    def connect(self, opened):
+        return lambda: opened(self.kind)
+
+    @pytest.fixture
+    def peek(self, client, prefix):
+        def peek(locator, size):
+            name, offset = self.place(locator)
+            return client.get_object(Bucket=BUCKET, Key=f"{prefix}/{name}")["Body"].read()[offset:][:size]
+
+        return peek
+
+    @pytest.fixture
+    def cut_short(self, client, prefix):
+        def cut_short(locator):
+            name, offset = self.place(locator)
+            at = {"Bucket": BUCKET, "Key": f"{prefix}/{name}"}
+            client.put_object(**at, Body=client.get_object(**at)["Body"].read()[: offset + 5])
+
+        return cut_short
+
+    def test_a_copy_of_the_prefix_is_a_store_on_disk(self, store, client, prefix, tmp_path):
+        blobs = put(store, b"one", b"", b"three")
+        for found in client.list_objects_v2(Bucket=BUCKET, Prefix=prefix)["Contents"]:
+            (tmp_path / found["Key"]).parent.mkdir(parents=True, exist_ok=True)
+            client.download_file(BUCKET, found["Key"], str(tmp_path / found["Key"]))
+        with closing(open_folder_store(f"{self.kind}+file://{tmp_path / prefix}", "small", tmp_path)) as copy:
+            assert copy.read_many(blobs) == [b"one", b"", b"three"]
+            assert sorted(copy.locators()) == sorted(store.locators())
+            assert copy.read_marker() == store.read_marker()
+
+    def test_an_emptied_prefix_is_an_outage_and_not_lost_blobs(self, store, client, prefix):
+        blobs = put(store, b"one")
+        for found in client.list_objects_v2(Bucket=BUCKET, Prefix=prefix)["Contents"]:
+            client.delete_object(Bucket=BUCKET, Key=found["Key"])
+        with pytest.raises(Unavailable, match=r"store\.json is gone"):
+            store.read_many(blobs)
+
+
+class TestPacks(OverS3):
+    kind = "packs"
+
+    def place(self, locator):
+        return f"{locator[:-8].hex()}.pack", int.from_bytes(locator[-8:])
+
+
+class TestFiles(OverS3):
+    kind = "files"
+
+    def place(self, locator):
+        return f"{locator[-1:].hex()}/{locator.hex()}.blob", 0
+
+
+def test_neighbours_share_a_request_and_distant_blobs_do_not(opened, requests):
+    store, contents = opened("packs"), [b"%d" % n * 100 for n in range(100)]
+    *near, _, far = put(store, *contents, bytes(GAP_BYTES + 1), b"far")
+    requests.clear()
+    assert store.read_many([far, *near[::-2]]) == [b"far", *contents[::-2]]
+    assert requests == ["GetObject"] * 2
+
+
+@pytest.mark.parametrize("kind", ["packs", "files"])
+def test_a_large_blob_goes_in_parts_and_a_failed_one_leaves_none(opened, kind, client, requests, monkeypatch):
+    monkeypatch.setattr(s3_bucket, "PART_BYTES", 5 << 20)  # the least that S3 takes
+    store, data = opened(kind), random.Random(1).randbytes(10 << 20)
+    locators = store.put(b"lease", [NewBlob(io.BytesIO(data), len(data), b"3")])
+    assert requests.count("UploadPart") == (3 if kind == "packs" else 2)
+    assert hash(store.read(locators[0], 0, len(data))) == hash(data)
+    with pytest.raises(Invalid, match="changed size"):
+        store.put(b"lease", [NewBlob(io.BytesIO(data), len(data) + 1, b"3")])
+    assert list(store.locators()) == locators
+    assert "Uploads" not in client.list_multipart_uploads(Bucket=BUCKET)
+
+
+def test_a_prefix_in_use_is_refused_and_its_neighbour_is_not(opened, client, prefix):
+    client.put_object(Bucket=BUCKET, Key=f"{prefix}2/holiday.jpg", Body=b"1")
+    assert opened("packs").read_marker() is None
+    client.put_object(Bucket=BUCKET, Key=f"{prefix}/holiday.jpg", Body=b"1")
+    with pytest.raises(Invalid, match="a prefix of its own"):
+        opened("packs").read_marker()
+
+
+def test_the_endpoint_can_be_an_option(opened, s3, prefix, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:9")
+    store = opened("files", f"{s3.url}/{prefix}?endpoint=http://127.0.0.1:{s3.port}&region=us-east-1")
+    assert store.read_many(put(store, b"one")) == [b"one"]
+    with pytest.raises(Invalid, match="endpoint like https://HOST:PORT"):
+        opened("files", f"{s3.url}/{prefix}?endpoint=127.0.0.1:{s3.port}").read_marker()
+
+
+def test_a_missing_bucket_and_a_wrong_key_are_named(opened, s3, monkeypatch):
+    with pytest.raises(Unavailable, match=r"'small'.*NoSuchBucket"):
+        opened("files", f"{s3.url}-mistyped/a").read(b"locator", 0, 1)
+    monkeypatch.setenv(SECRET, "wrong-key")
+    with pytest.raises(Unavailable, match=r"'small'.*SignatureDoesNotMatch"):
+        opened("files").read(b"locator", 0, 1)

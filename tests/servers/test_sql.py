@@ -1,0 +1,173 @@
+import os
+import random
+from contextlib import closing, contextmanager
+
+import psycopg
+import pymysql
+import pytest
+from sqlalchemy import Engine, event
+
+from hybridray.errors import Invalid, Unavailable
+from hybridray.model.cells import HEAD
+from hybridray.stores.backends import open_metastore
+from hybridray.stores.sql_tables import SMALL_BYTES, STEM_BYTES
+from hybridray.testing import MetastoreContract
+from hybridray.testing.at_once import in_threads
+
+
+@contextmanager
+def listening(name, listener):
+    event.listen(Engine, name, listener)
+    try:
+        yield
+    finally:
+        event.remove(Engine, name, listener)
+
+
+class OverSQL(MetastoreContract):
+    @pytest.fixture
+    def connect(self, server, tmp_path):
+        return lambda options="": open_metastore(server.url + options, tmp_path)
+
+    @pytest.fixture
+    def peek(self, server):
+        def peek(collection, feature, id):
+            with closing(server.client()) as db, db.cursor() as cursor:
+                cursor.execute(
+                    "SELECT small FROM hybridray_cells JOIN hybridray_features USING (feature) "
+                    "WHERE collection = %s AND name = %s AND cell = %s",
+                    (collection, feature, id),
+                )
+                return (cursor.fetchone() or [None])[0]
+
+        return peek
+
+    def test_long_keys_and_large_values_match_a_sorted_dict(self, store):
+        chance, name, model = random.Random(1), os.urandom(4).hex(), {"a": {}, "b": {}}
+        stems = [b"k" * (STEM_BYTES - 2), b"k" * STEM_BYTES, b"l" * 2000, b"m"]
+
+        def some_id():
+            return chance.choice(stems) + bytes(chance.choices(b"\0\1k\xff", k=chance.randrange(4)))
+
+        for _ in range(40):
+            feature, start, stop = chance.choice("ab"), some_id(), chance.choice([None, some_id()])
+            values = [None, b"", chance.randbytes(4), chance.randbytes(SMALL_BYTES + 1)]
+            new = {(some_id(), chance.choice([b"", b"", b"\0", b"c"])): value for value in values * 3}
+            store.write(name, {feature: [(*key, value) for key, value in new.items()]})
+            model[feature] |= new
+            limit = chance.randrange(1, 9)
+            cells = sorted((*key, value) for key, value in model["a"].items() if value is not None)
+            cells = [cell for cell in cells if start <= cell[0] and (stop is None or cell[0] < stop)]
+            assert store.scan_columns(name, "a", (start, b""), stop, limit) == cells[:limit]
+            ids = [id for id, column, _ in cells if not column][:limit]
+            expected = [[model[feature].get((id, b"")) for id in ids] for feature in "ab"]
+            assert store.scan(name, ["a", "b"], start, stop, limit) == (ids, expected)
+
+    def test_of_writers_that_race_to_make_an_object_one_wins(self, store, p):
+        ids = [p + b"%02d" % n for n in range(50)]
+
+        def make(worker):
+            cells = [(id, b"", b"%d" % worker) for id in random.Random(worker).sample(ids, 50)]
+            return set(ids) - store.write("race", {HEAD: cells, "a": cells}, dict.fromkeys(ids))
+
+        won = in_threads(make, 4)
+        winners = [b"%d" % worker for id in ids for worker in range(4) if id in won[worker]]
+        assert store.read("race", [HEAD, "a"], ids) == [winners, winners]
+
+    def test_a_deadlock_is_retried(self, connect, server, p):
+        x, y = p + b"x", p + b"y"
+        lock = "UPDATE hybridray_cells SET small = %s WHERE feature = %s AND cell = %s"
+        with closing(connect("?patience=0")) as store, closing(server.client()) as db, db.cursor() as rival:
+            store.write("locks", {name: [(id, b"", b"0") for id in (x, y)] for name in "ab"})
+            rival.execute("SELECT feature FROM hybridray_features WHERE collection = 'locks' ORDER BY name")
+            (a,), (b,) = rival.fetchall()
+            rival.execute("BEGIN")
+            if isinstance(db, psycopg.Connection):  # it ends whichever notices first, and InnoDB the smaller
+                rival.execute("SET deadlock_timeout = '1min'")
+            for n in range(20):
+                rival.execute(lock, (b"%d" % (n + 1), b, y))
+            statements = []
+
+            def work(worker):
+                if worker == 0:
+                    return store.write("locks", {"a": [(x, b"", b"ours")], "b": [(y, b"", b"ours")]})
+                while sum("hybridray_cells" in statement for statement in statements) < 2:
+                    os.sched_yield()
+                rival.execute(lock, (b"theirs", a, x))
+                rival.execute("COMMIT")
+
+            with listening("before_cursor_execute", lambda db, cursor, text, *_: statements.append(text)):
+                in_threads(work, 2)
+            assert "ROLLBACK" in statements
+            assert store.read("locks", ["a", "b"], [x, y]) == [[b"ours", b"0"], [b"0", b"ours"]]
+
+    @pytest.mark.parametrize("lost", ["before_cursor_execute", "after_cursor_execute"])
+    def test_a_commit_whose_request_or_reply_is_lost_counts_once(self, connect, store, p, lost):
+        store.write("lost", {HEAD: [(p, b"", b"0")]})
+        meanwhile = []
+
+        def lose(db, cursor, statement, *_):
+            if statement == "COMMIT" and meanwhile:
+                cursor.connection.close()
+                meanwhile.pop()()
+                raise self.lost_connection
+
+        with listening(lost, lose), closing(connect()) as other:
+            meanwhile.append(lambda: other.swap("lost", HEAD, p, b"1", b"2"))
+            assert store.swap("lost", HEAD, p, b"0", b"1")
+            (head,) = store.read_one("lost", [HEAD], p)
+            assert head == (b"2" if lost.startswith("after") else b"1")
+            meanwhile.append(lambda: None)
+            assert store.write("lost", {HEAD: [(p, b"", b"3")]}, {p: head}) == set()
+        assert not meanwhile
+        assert store.read_one("lost", [HEAD], p) == [b"3"]
+
+    def test_prefixes_keep_warehouses_apart_and_can_be_made_at_once(self, connect, store, p):
+        def write(worker):
+            with closing(connect(f"?prefix=w{p[:-1].decode()}")) as other:
+                return other.swap("c", "a", p, None, b"1")
+
+        assert sorted(in_threads(write, 3)) == [False, False, True]
+        assert store.read_one("c", ["a"], p) == [None]
+
+    def test_a_frozen_server_times_out(self, connect, server, p):
+        with closing(connect("?timeout=0.5&patience=0")) as store:
+            store.read_one("c", ["a"], p)
+            processes = server.processes()
+            try:
+                for process in processes:
+                    process.suspend()
+                with pytest.raises(Unavailable, match=r"cannot read the metastore.*timed out"):
+                    store.read_one("c", ["a"], p)
+            finally:
+                for process in processes:
+                    process.resume()
+            assert store.read_one("c", ["a"], p) == [None]
+
+
+class TestPostgreSQL(OverSQL):
+    lost_connection = psycopg.OperationalError("server closed the connection unexpectedly")
+
+    @pytest.fixture
+    def server(self, postgresql):
+        return postgresql
+
+    def test_the_first_host_that_answers_is_used(self, server, tmp_path, p):
+        with closing(open_metastore(server.url.replace("@", "@127.0.0.1:9,"), tmp_path)) as store:
+            assert store.swap("c", "a", p, None, b"1")
+
+
+class TestMariaDB(OverSQL):
+    lost_connection = pymysql.OperationalError(2013, "Lost connection to MySQL server during query")
+
+    @pytest.fixture
+    def server(self, mariadb):
+        return mariadb
+
+    def test_a_value_that_no_packet_holds_is_refused_with_its_batch(self, store, server, p):
+        with closing(server.client()) as db, db.cursor() as cursor:
+            cursor.execute("SELECT @@max_allowed_packet")
+            ((most,),) = cursor.fetchall()
+        with pytest.raises(Invalid, match="max_allowed_packet"):
+            store.write("c", {"a": [(p, b"", b"1")], "b": [(p, b"", bytes(most))]})
+        assert store.read_one("c", ["a", "b"], p) == [None, None]
