@@ -1,5 +1,6 @@
 """The store for large blobs on HDFS: one file each, through WebHDFS."""
 
+import io
 import os
 import re
 from collections import Counter, OrderedDict
@@ -27,10 +28,10 @@ from hybridray.strategies import Rate
 T = TypeVar("T")
 
 SCHEMES = {"webhdfs": ("http", 9870), "swebhdfs": ("https", 9871)}
-PIECE_BYTES = 32 << 20  # a broken read resumes after its last whole piece
-AHEAD_BYTES = 32 << 20
+PIECE_BYTES = 256 << 10
+AHEAD_BYTES = 24 << 20
 
-_CLIENT_ERRORS = (HdfsError, OSError, HTTPError, KeyError)  # the last from a reply that is not WebHDFS's
+_CLIENT_ERRORS = (HdfsError, OSError, HTTPError, KeyError, TypeError)
 _LASTING = re.compile(
     r"(AccessControl|Authorization|IllegalArgument|InvalidPath|ParentNotDirectory|QuotaExceeded|Security)"
     r"Exception|InvalidToken|Authentication failure|CERTIFICATE_VERIFY_FAILED"
@@ -67,7 +68,7 @@ class WebHDFSStore(BlobStore):
 
     def __init__(self, address: Address) -> None:
         address.allow("auth", "ca", "cert", "delegation", "key")
-        # HDFS refuses some names, the client resolves `..` and `#LATEST`, and servers differ over `+` and `%`.
+        # HDFS refuses some names, the client resolves `..` and `#LATEST`, and servers differ over `+`.
         parts = address.path.split("/")
         if not all(re.fullmatch(r"\w[\w.=-]*", part) and len(part.encode()) < 256 for part in parts):
             raise Invalid(f"{address} needs the path of a folder, in letters, digits and `_.=-`")
@@ -93,10 +94,12 @@ class WebHDFSStore(BlobStore):
     def read(self, locator: bytes, start: int, length: int) -> bytes:
         """A request costs as much as megabytes do, so a read that continues another also reads ahead."""
         held, used, run = self._ahead.pop((locator, start), _Ahead())
-        if (lacking := used + length - len(held)) > 0:
-            stop = start + length
-            more = self._fetch(_path(locator), stop - lacking, stop, min(8 * run, AHEAD_BYTES))
-            held, used = b"".join([held[used:], *more] if lacking < length else more), 0
+        if len(held) - used < length:
+            buffer, ahead = io.BytesIO(), min(8 * run, AHEAD_BYTES)
+            buffer.write(held[used:])
+            while buffer.tell() < length:
+                self._call("read", partial(self._fill, buffer, _path(locator), start, length, ahead))
+            held, used = buffer.getvalue(), 0
         data = held[used : used + length]
         rest = (held, used + length) if used + length < len(held) else (b"", 0)
         self._ahead[locator, start + length] = _Ahead(*rest, run + length)
@@ -147,34 +150,25 @@ class WebHDFSStore(BlobStore):
     def close(self) -> None:
         self._pool.close()
 
-    def _fetch(self, path: str, start: int, stop: int, ahead: int) -> list[bytes]:
-        """A range in pieces, and up to `ahead` bytes more."""
-        pieces: list[bytes] = []
-        while start < stop:
-            more = self._call("read", partial(self._read_some, path, start, stop, ahead))
-            pieces += more
-            start += sum(map(len, more))
-        return pieces
-
-    def _read_some(self, path: str, start: int, stop: int, ahead: int, client: _Client) -> list[bytes]:
-        """At least one piece of a range. A failure after the first is left for the next call to meet."""
-        pieces: list[bytes] = []
-        left = stop - start + ahead
+    def _fill(
+        self, buffer: io.BytesIO, path: str, start: int, length: int, ahead: int, client: _Client
+    ) -> None:
+        """Adds to what `buffer` has of a range. A read that breaks midway is resumed by the next call."""
+        had = buffer.tell()
         failure: Exception = OSError(f"no DataNode sent {path}")
         try:
-            with client.read(path, start, left) as file:
-                while left and (piece := file.read(min(left, PIECE_BYTES))):
-                    pieces.append(piece)
-                    left -= len(piece)
+            with client.read(path, start + had, length + ahead - had) as file:
+                while piece := file.read(PIECE_BYTES):
+                    buffer.write(piece)
         except (HdfsError, HTTPError) as error:
             failure = error
-        if pieces:
-            return pieces
+        if buffer.tell() > had:
+            return
         # Damage and a DataNode's outage look alike from here, so only the NameNode's word makes it damage.
         size = _if_there(lambda: client.status(path)["length"])
         if size is None and not _if_there(lambda: client.status(MARKER)):
             raise Unavailable(f"{self._address} has no {MARKER}: its folder has been moved or removed")
-        if size is None or size < stop:
+        if size is None or size < start + length:
             raise Corrupt(f"{client.resolve(path)} is {'gone' if size is None else 'cut short'}")
         raise failure
 
@@ -261,7 +255,7 @@ def _if_there(request: Callable[[], T]) -> T | None:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, KeyError):
+    if isinstance(error, KeyError | TypeError):  # the library takes the shape of a reply on trust
         return "the reply is not that of WebHDFS"
     text = str(error).partition("\n\tat ")[0]
     if isinstance(error, HdfsError) and error.exception:

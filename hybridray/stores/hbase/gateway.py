@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import happybase
 from thriftpy2.protocol import TCyBinaryProtocol
-from thriftpy2.protocol.cybin import ProtocolError
+from thriftpy2.protocol.cybin import ProtocolError  # type: ignore[attr-defined]
 from thriftpy2.thrift import TClient, TException
 from thriftpy2.transport import TCyBufferedTransport, TSocket
 
@@ -38,8 +38,9 @@ class Connection(happybase.Connection):  # type: ignore[misc]
         super().__init__(*server, autoconnect=False)
         link = socket.create_connection(server, address.connect_timeout)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.transport = TCyBufferedTransport(TSocket(sock=link), BUFFER_BYTES)
-        self.client = TClient(thrift.Hbase, TCyBinaryProtocol(self.transport, decode_response=False))
+        self.transport = TCyBufferedTransport(TSocket(sock=link), BUFFER_BYTES)  # type: ignore[no-untyped-call]
+        protocol = TCyBinaryProtocol(self.transport, decode_response=False)  # type: ignore[no-untyped-call]
+        self.client: Any = TClient(thrift.Hbase, protocol)
         # Another kind of server may accept and then stay silent. A gateway answers this by itself.
         link.settimeout(2 * address.connect_timeout)
         self.client.getRows(b"hbase:meta", [], {})

@@ -125,37 +125,40 @@ class HBaseMetastore(Metastore):
     def _reading(self, collection: str, action: Callable[[Any, bytes], T]) -> T | None:
         """None if the collection was never written."""
         table = layout.table_name(self._prefix, collection)
-
-        def attempt(connection: Connection) -> T | None:
-            was_made = table in self._tables
-            try:
-                return action(connection.client, table)
-            except thrift.IOError as error:
-                if was_made or not lacks_table(error):
-                    raise
-                return None
-
-        return self._gateway.call("read", attempt)
+        if not self._exists(table):
+            return None
+        return self._gateway.call("read", lambda connection: action(connection.client, table))
 
     def _made(self, collection: str) -> bytes:
         table = layout.table_name(self._prefix, collection)
 
         def make(connection: Connection) -> None:
+            with suppress(thrift.AlreadyExists):
+                connection.create_table(table, dict.fromkeys(layout.FAMILIES, FAMILY))
+            _expect_enabled(table, connection)
+
+        if not self._exists(table):
+            self._gateway.call("make a table in", make)
+        return table
+
+    def _exists(self, table: bytes) -> bool:
+        """Asked once, so that a table that vanishes later is an outage and not an empty collection."""
+
+        def is_enabled(connection: Connection) -> bool | None:
             try:
-                is_ready = connection.client.isTableEnabled(table)
+                return bool(connection.client.isTableEnabled(table))
             except thrift.IOError as error:
                 if not lacks_table(error):
                     raise
-                with suppress(thrift.AlreadyExists):
-                    connection.create_table(table, dict.fromkeys(layout.FAMILIES, FAMILY))
-                is_ready = connection.client.isTableEnabled(table)
-            if not is_ready:  # another writer may be making it
-                raise OSError(f"the table {table.decode()} is not enabled")
+                return None
 
         if table not in self._tables:
-            self._gateway.call("make a table in", make)
+            if (enabled := self._gateway.call("read", is_enabled)) is None:
+                return False
+            if not enabled:
+                self._gateway.call("read", partial(_expect_enabled, table))
             self._tables.add(table)
-        return table
+        return True
 
     def _put(self, id: bytes, name: bytes, value: bytes | None) -> Any:
         stored = encode(value)
@@ -188,6 +191,11 @@ class HBaseMetastore(Metastore):
             return refused
 
         return self._gateway.call("write to", attempt)
+
+
+def _expect_enabled(table: bytes, connection: Connection) -> None:
+    if not connection.client.isTableEnabled(table):  # another writer may still be making it
+        raise OSError(f"the table {table.decode()} is not enabled")
 
 
 def _batches(puts: Puts) -> Iterator[Puts]:

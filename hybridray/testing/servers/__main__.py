@@ -44,7 +44,8 @@ def main() -> None:
     names = parser.parse_args().names or list(SERVERS)
     if unknown := [name for name in names if name not in SERVERS]:
         parser.error(f"no server is named {unknown[0]!r}; there are: {', '.join(SERVERS)}")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(ending, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt), Servers() as servers:
             for name in names:
