@@ -19,7 +19,7 @@ from hybridray.stores.rootless import RootlessStore
 from hybridray.strategies import Rate
 
 EMPTY = b"/"  # starts the locator of an empty blob, which FastDFS would take but not give back
-AHEAD = 64  # requests sent before a reply is read; so few that neither side's buffers can fill
+LANES = 4  # connections that one batch may use, so that the server works while we read
 
 # The marker is a cell, under the id of a small file that only this cluster has.
 MARKERS = ("_catalogue", "fastdfs")  # collection, feature
@@ -44,11 +44,9 @@ class FastDFSStore(RootlessStore):
             if is_single:
                 locators += map(self._put_single, run)
                 continue
-            waiting = list(run)
-            for n in range(0, len(waiting), AHEAD):
-                files: list[bytes] = []
-                self._retries.call("write to", partial(self._upload, waiting[n : n + AHEAD], files))
-                locators += files
+            files: list[bytes] = []
+            self._retries.call("write to", partial(self._upload, list(run), files))
+            locators += files
         return locators
 
     def read(self, locator: bytes, start: int, length: int) -> bytes:
@@ -66,7 +64,8 @@ class FastDFSStore(RootlessStore):
             if size:
                 by_source[wire.source_of(file)].append(n)
         for chosen in by_source.values():
-            for n, data in zip(chosen, self._read_ahead([blobs[n] for n in chosen]), strict=False):
+            batch = self._retries.call("read", partial(self._download_many, [blobs[n] for n in chosen]))
+            for n, data in zip(chosen, batch, strict=False):
                 found[n] = data
         for n, (file, size) in enumerate(blobs):
             if (data := found[n]) is None or len(data) < size:
@@ -106,7 +105,7 @@ class FastDFSStore(RootlessStore):
 
     def _live_place(self) -> tuple[wire.Server, int]:
         server, store_path = self._cluster.where_to_store(self._group)
-        with self._cluster.borrow(server) as connection:
+        with self._cluster.borrow(server) as (connection,):
             connection.ask(wire.PING)
         return server, store_path
 
@@ -115,23 +114,29 @@ class FastDFSStore(RootlessStore):
     ) -> None:
         """Adds to `files`, and skips the blobs that are there: each upload again would leave an orphan."""
         server, store_path = place or self._cluster.where_to_store(self._group)
-        with self._cluster.borrow(server) as connection:
-            for blob in blobs[len(files) :]:
-                connection.upload(store_path, blob.size, blob.chunks())
-            while len(files) < len(blobs):
-                if not (reply := connection.receive()):
+        with self._cluster.borrow(server, min(LANES, len(blobs))) as lanes:
+            for reply in wire.overlap(
+                lanes,
+                blobs[len(files) :],
+                lambda connection, blob: connection.upload(store_path, blob.size, blob.chunks()),
+                lambda connection, blob: connection.receive(),
+            ):
+                if not reply:
                     raise wire.Refused(wire.MISSING)
                 files.append(wire.unpack_file(reply))
 
-    def _read_ahead(self, blobs: Sequence[Extent]) -> list[bytes | None]:
-        """As many as one server gives at once. A failure is left for single reads to meet and explain."""
-        found: list[bytes | None] = []
-        with suppress(OSError), self._cluster.borrow(self._cluster.where_to_fetch(blobs[0][0])) as connection:
-            for n in range(0, len(blobs), AHEAD):
-                some = blobs[n : n + AHEAD]
-                connection.send(b"".join([wire.download(file, 0, size) for file, size in some]))
-                found += [connection.receive(size) for _, size in some]
-        return found
+    def _download_many(self, blobs: Sequence[Extent]) -> list[bytes | None]:
+        """From one server. If it refuses any, single reads will find out which and why."""
+        server = self._cluster.where_to_fetch(blobs[0][0])
+        with suppress(wire.Refused), self._cluster.borrow(server, min(LANES, len(blobs))) as lanes:
+            replies = wire.overlap(
+                lanes,
+                blobs,
+                lambda connection, blob: connection.send(wire.download(blob[0], 0, blob[1])),
+                lambda connection, blob: connection.receive(blob[1]),
+            )
+            return list(replies)
+        return []
 
     def _read(self, file: bytes, start: int, length: int) -> bytes | None:
         if data := self._download(self._cluster.where_to_fetch(file), file, start, length):
@@ -143,7 +148,7 @@ class FastDFSStore(RootlessStore):
 
     def _download(self, server: wire.Server, file: bytes, start: int, length: int) -> bytes | None:
         try:
-            with self._cluster.borrow(server) as connection:
+            with self._cluster.borrow(server) as (connection,):
                 connection.send(wire.download(file, start, length))
                 data = connection.receive(length)
         except wire.Refused as refusal:
@@ -153,7 +158,7 @@ class FastDFSStore(RootlessStore):
         return data if data and len(data) == length else None
 
     def _delete(self, file: bytes) -> None:
-        with self._cluster.borrow(self._cluster.origin(file)) as connection:
+        with self._cluster.borrow(self._cluster.origin(file)) as (connection,):
             connection.ask(wire.DELETE, wire.pack_file(file))
 
     def _markers(self) -> Iterator[tuple[bytes, bytes | None]]:

@@ -26,7 +26,7 @@ class Cluster:
         self._closed = False
 
     @contextmanager
-    def borrow(self, server: Server) -> Iterator[Connection]:
+    def borrow(self, server: Server, most: int = 1) -> Iterator[list[Connection]]:
         if self._closed:
             raise Invalid("the warehouse is closed")
         pool = self._pools.get(server) or self._pools.setdefault(
@@ -34,8 +34,8 @@ class Cluster:
             Pool(self._address.connections, partial(Connection, server, self._address), Connection.close),
         )
         try:
-            with pool.borrow() as connection:
-                yield connection
+            with pool.borrow_up_to(most) as connections:
+                yield connections
         except OSError:
             self._routes = {}  # a tracker may know of another server by now
             raise
@@ -81,7 +81,7 @@ class Cluster:
         trackers, failures = self._trackers, []
         for n, tracker in enumerate(trackers):
             try:
-                with self.borrow(tracker) as connection:
+                with self.borrow(tracker) as (connection,):
                     reply = connection.ask(command, body)
             except OSError as error:
                 failures.append(str(error))

@@ -5,10 +5,12 @@ import socket
 import struct
 import time
 from base64 import urlsafe_b64decode
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from hybridray.stores.address import Address
 
+T = TypeVar("T")
 Server = tuple[str, int]
 
 UPLOAD, DELETE, DOWNLOAD, LIST_GROUP, REPLY, PING = 11, 12, 14, 90, 100, 111
@@ -34,7 +36,7 @@ class Refused(OSError):
 
 
 class Connection:
-    """Requests can be sent ahead, since a server answers them one by one, in order."""
+    """One request at a time: a storage server never answers one that arrives while it is busy."""
 
     def __init__(self, server: Server, address: Address) -> None:
         try:
@@ -81,6 +83,21 @@ class Connection:
         if len(data := self._replies.read(length)) < length:
             raise ConnectionError("the server closed the connection")
         return data
+
+
+def overlap(
+    connections: Sequence[Connection],
+    items: Sequence[T],
+    send: Callable[[Connection, T], object],
+    receive: Callable[[Connection, T], bytes | None],
+) -> Iterator[bytes | None]:
+    """A reply for each item, in order, with a request under way on every connection."""
+    lanes = len(connections)
+    for n in range(len(items) + lanes):
+        if n >= lanes:
+            yield receive(connections[n % lanes], items[n - lanes])
+        if n < len(items):
+            send(connections[n % lanes], items[n])
 
 
 def request(command: int, body: bytes) -> bytes:

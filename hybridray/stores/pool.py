@@ -5,7 +5,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 from hybridray.errors import Invalid
@@ -38,24 +38,37 @@ class Pool(Generic[C]):
             free.acquire()
             holders.add(thread)
         try:
-            connection = self._take()
-            try:
-                yield connection
-            except BaseException:
-                self._drop(connection)
-                self._drop_idle()  # if the server restarted, they are dead too
-                raise
-            self._idle.append((connection, time.monotonic()))
-            if self._closed:
-                self._drop_idle()
+            yield from self._lend()
         finally:
             if is_first:
                 holders.discard(thread)
                 free.release()
 
+    @contextmanager
+    def borrow_up_to(self, most: int) -> Iterator[list[C]]:
+        """Waits for one connection, and adds as many more as are free."""
+        with ExitStack() as stack:
+            connections, free = [stack.enter_context(self.borrow())], self._free
+            while len(connections) < most and free.acquire(blocking=False):
+                stack.callback(free.release)
+                connections.append(stack.enter_context(contextmanager(self._lend)()))
+            yield connections
+
     def close(self) -> None:
         self._closed = True
         self._drop_idle()
+
+    def _lend(self) -> Iterator[C]:
+        connection = self._take()
+        try:
+            yield connection
+        except BaseException:
+            self._drop(connection)
+            self._drop_idle()  # if the server restarted, they are dead too
+            raise
+        self._idle.append((connection, time.monotonic()))
+        if self._closed:
+            self._drop_idle()
 
     def _take(self) -> C:
         if self._closed:

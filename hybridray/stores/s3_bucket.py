@@ -162,7 +162,8 @@ def _parts(chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
     """All but the last are of one size, as some servers demand."""
     held: list[memoryview] = []
     room = size
-    for view in map(memoryview, chunks):
+    for chunk in chunks:
+        view = memoryview(chunk)
         while len(view) > room:
             yield b"".join([*held, view[:room]])
             view, held, room = view[room:], [], size

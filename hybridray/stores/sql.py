@@ -83,7 +83,7 @@ class SQLMetastore(Metastore):
                 db, self._plain_range, numbers[0], low, high, min(limit, PAGE_ROWS)
             )
             keys = list(first)
-            columns = []
+            columns: list[Values] = []
             for number in numbers:
                 found = self._beside(db, number, keys) if columns else first
                 values = list(map(found.get, keys))

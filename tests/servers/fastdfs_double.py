@@ -47,11 +47,14 @@ class Daemon:
     def _serve(self, connection):
         self.connections.append(connection)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with suppress(OSError), connection.makefile("rb") as requests:
-            while self.is_up and len(header := requests.read(10)) == 10:
+        with suppress(OSError):
+            while self.is_up and len(header := connection.recv(10, socket.MSG_WAITALL)) == 10:
                 length, command, _ = struct.unpack(">QBB", header)
-                if len(body := requests.read(length)) < length:
+                if len(body := connection.recv(length, socket.MSG_WAITALL)) < length:
                     return
+                with suppress(BlockingIOError):
+                    if connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT):
+                        return  # a request that comes early, which makes a real server hang
                 self.requests[command] += 1
                 answer = b"" if command == 111 else self.answer(command, body)
                 status, data = (answer, b"") if isinstance(answer, int) else (0, answer)
@@ -59,7 +62,8 @@ class Daemon:
                 if self.dies_after is not None:
                     if self.dies_after < len(reply):
                         reply, self.dies_after = reply[: self.dies_after], None
-                        return connection.sendall(reply)
+                        connection.sendall(reply)
+                        return
                     self.dies_after -= len(reply)
                 connection.sendall(reply)
                 if status == BAD_REQUEST and isinstance(self, Storage):

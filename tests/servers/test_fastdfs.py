@@ -109,7 +109,7 @@ def test_requests_are_the_recorded_bytes():
     assert wire.request(wire.DELETE, wire.pack_file(file)).hex() == steps["delete"]["request"]
 
 
-def test_a_batch_longer_than_the_pipeline_reads_past_a_gone_blob(url, opened):
+def test_a_long_batch_reads_past_a_gone_blob(url, opened):
     store, contents = opened(url), [b"%d" % n * 50 for n in range(200)]
     blobs = put(store, *contents)
     store.delete([blobs[70][0]])
@@ -139,11 +139,12 @@ def test_batches_spread_over_groups_unless_one_is_named(double, opened):
         assert store.read_many(blobs) == [b"one", b"two"]
 
 
-def test_connections_and_routes_are_kept(double, opened):
-    store = opened(f"{double.url}/group1")
-    for blob in put(store, *[b"data"] * 20):
-        assert store.read_many([blob]) == [b"data"]
-    assert len(double.storages[0].connections) == len(double.trackers[0].connections) == 1
+def test_connections_and_routes_are_kept_and_bounded(double, opened):
+    store = opened(f"{double.url}/group1?connections=2")
+    blobs = put(store, *[b"data"] * 20)
+    for _ in range(3):
+        assert store.read_many(blobs) == [b"data"] * 20
+    assert (len(double.storages[0].connections), len(double.trackers[0].connections)) == (2, 1)
     assert double.trackers[0].requests[wire.WHERE_TO_FETCH] == 1
 
 

@@ -90,7 +90,8 @@ class OverSQL(MetastoreContract):
 
             def work(worker):
                 if worker == 0:
-                    return store.write("locks", {"a": [(x, b"", b"ours")], "b": [(y, b"", b"ours")]})
+                    store.write("locks", {"a": [(x, b"", b"ours")], "b": [(y, b"", b"ours")]})
+                    return
                 while sum("hybridray_cells" in statement for statement in statements) < 2:
                     os.sched_yield()
                 rival.execute(lock, (b"theirs", a, x))
