@@ -1,0 +1,1 @@
+"""The shells that put jobs on Ray. No other package imports it."""

@@ -72,3 +72,7 @@ def describe(done: int, total: int | None, unit: str, seconds: float) -> str:
     if total and done:
         text += f", {timedelta(seconds=round(max(0, total - done) / rate))} left"
     return text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -104,7 +104,9 @@ class BatchWriter:
             return []
         storage = self._writer.storage
         heads.update(zip(ids, storage.metastore.read(self._data_type.name, [HEAD], ids)[0], strict=True))
-        now = {known.id: known for known in known_in(Pages(storage, self._data_type, Known.FEATURES).read(ids))}
+        now = {
+            known.id: known for known in known_in(Pages(storage, self._data_type, Known.FEATURES).read(ids))
+        }
         return [(id, found, now.get(id)) for id, found, _ in files]
 
     def _sorted_out(self, files: list[Arrival], tally: Tally) -> tuple[list[Arrival], list[Arrival]]:

@@ -93,7 +93,9 @@ class Target:
             status = os.lstat(name, dir_fd=self._open[-1])
             if not stat.S_ISDIR(status.st_mode) or identity(status) in self._avoided:
                 raise Invalid(f"{to_text(name)!r} is in the way: it is a file, a link or the warehouse")
-            self._open.append(os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=self._open[-1]))
+            self._open.append(
+                os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=self._open[-1])
+            )
             self._names.append(name)
         return self._open[-1]
 
@@ -111,7 +113,9 @@ def export(pages: Iterable[Page], feature: str, target: Target, progress: Progre
     with closing(target):
         for page in pages:
             times = page.values("modified") if "modified" in page.columns else [None] * len(page)
-            for id, blob, body, time in zip(page.ids, page.values(feature), page.bodies(feature), times, strict=True):
+            for id, blob, body, time in zip(
+                page.ids, page.values(feature), page.bodies(feature), times, strict=True
+            ):
                 if body:
                     _export_one(target, id, blob, BlobRef.parse(body), time, report)
                 else:

@@ -57,7 +57,9 @@ def source_folder(source: str | os.PathLike[str]) -> Path:
 
 def own_folders(storage: Storage) -> set[Identity]:
     """The warehouse's folder, and those of its stores."""
-    stores = [storage.connect(entry) for entry in storage.catalogue().stores.values() if "+file:" in entry.url]
+    stores = [
+        storage.connect(entry) for entry in storage.catalogue().stores.values() if "+file:" in entry.url
+    ]
     folders = [storage.location.folder, *(store.root for store in stores if isinstance(store, FolderStore))]
     return {identity(folder.stat()) for folder in folders if folder.exists()}
 
@@ -106,7 +108,9 @@ class Ingest:
                     batch.files.append((ids.checked(id), found, known))
                     room -= found.size
             except (OSError, Invalid) as error:
-                report.errors[to_text(id)] = f"the file cannot be read: {getattr(error, 'strerror', 0) or error}"
+                report.errors[to_text(id)] = (
+                    f"the file cannot be read: {getattr(error, 'strerror', 0) or error}"
+                )
             if room <= 0 or len(batch.files) == BATCH_FILES or cells.now() > batch.began + BATCH_MICROSECONDS:
                 yield batch
                 batch, room = Batch(cells.now(), []), BATCH_BYTES

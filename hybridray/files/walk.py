@@ -13,7 +13,7 @@ def identity(status: os.stat_result) -> Identity:
 
 
 class Walk:
-    """Links to files are followed. Links to folders are not, so no loop can trap it and no file comes twice."""
+    """Links to files are followed. Links to folders are not, so no loop can trap it."""
 
     def __init__(self, root: Path, avoided: Collection[Identity]) -> None:
         self.root = os.path.join(os.fsencode(root), b"")

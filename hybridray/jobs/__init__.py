@@ -1,1 +1,1 @@
-"""Jobs as plain classes: planning, the work of a slot, and scheduling. `hybridray.actors` puts them on Ray."""
+"""Jobs as plain classes: planning, a slot's work, and scheduling. `hybridray.actors` puts them on Ray."""

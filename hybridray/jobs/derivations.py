@@ -1,4 +1,4 @@
-"""A derived feature's entry in the catalogue: made before a job, and completed as results show their types."""
+"""A derived feature's entry in the catalogue: made before a job, completed as results show their types."""
 
 import os
 from collections.abc import Mapping
@@ -17,7 +17,12 @@ IF_CHANGED = ("stop", "recompute", "keep")
 
 
 def define(
-    storage: Storage, collection: str, name: str, extractor: Extractor, inputs: tuple[str, ...], if_changed: str
+    storage: Storage,
+    collection: str,
+    name: str,
+    extractor: Extractor,
+    inputs: tuple[str, ...],
+    if_changed: str,
 ) -> DataType:
     """The collection's type, with `name` defined as this extractor's result."""
     if if_changed not in IF_CHANGED:
@@ -33,7 +38,9 @@ def define(
         if not old.derivation:
             raise Invalid(f"{name!r} is a stored feature of {collection}; give the result another name")
         if name in {needed.partition(".")[0] for needed in data_type.needed_for(inputs)}:
-            raise Invalid(f"{name!r} cannot be computed from itself, nor from a feature that is computed from it")
+            raise Invalid(
+                f"{name!r} cannot be computed from itself, nor from a feature that is computed from it"
+            )
         fits = _fits(data_type, wanted)
         if fits and (old.derivation.fingerprint, old.derivation.inputs) == (fingerprint, inputs):
             return _kept(data_type, wanted, replace(old.derivation, mimes=mimes))
@@ -94,7 +101,9 @@ def _new_stamp() -> str:
     return os.urandom(STAMP).hex()
 
 
-def _declared(catalogue: Catalogue, name: str, returns: Returns | None, derivation: Derivation) -> list[Feature]:
+def _declared(
+    catalogue: Catalogue, name: str, returns: Returns | None, derivation: Derivation
+) -> list[Feature]:
     def feature_type(given: object) -> FeatureType:
         if isinstance(given, str):
             return catalogue.feature_type(given)
@@ -104,7 +113,10 @@ def _declared(catalogue: Catalogue, name: str, returns: Returns | None, derivati
 
     if not isinstance(returns, Mapping):
         return [Feature(name, None if returns is None else feature_type(returns), derivation)]
-    fields = [Feature(f"{name}.{checked_name('field', key)}", feature_type(returns[key]), derivation) for key in returns]
+    fields = [
+        Feature(f"{name}.{checked_name('field', key)}", feature_type(returns[key]), derivation)
+        for key in returns
+    ]
     return [Feature(name, None, derivation, has_fields=True), *fields]
 
 
@@ -117,13 +129,20 @@ def _fits(data_type: DataType, wanted: list[Feature]) -> bool:
 def _kept(data_type: DataType, wanted: list[Feature], derivation: Derivation) -> DataType:
     """The feature and its fields under another derivation, with any types that are newly declared."""
     merged = data_type.with_features(feature for feature in wanted if feature.type_name != "unknown")
-    family = [feature for feature in merged.features.values() if feature.name.partition(".")[0] == wanted[0].name]
+    family = [
+        feature for feature in merged.features.values() if feature.name.partition(".")[0] == wanted[0].name
+    ]
     return merged.with_features(replace(feature, derivation=derivation) for feature in family)
 
 
 def _without(data_type: DataType, name: str, derivation: Derivation) -> DataType:
     """Drops the fields of `name`. One that another feature is computed from stays, empty."""
-    used = {input for other in data_type.features.values() if other.derivation for input in other.derivation.inputs}
+    used = {
+        input
+        for other in data_type.features.values()
+        if other.derivation
+        for input in other.derivation.inputs
+    }
     features = {
         key: Feature(key, None, derivation) if key.startswith(name + ".") else feature
         for key, feature in data_type.features.items()

@@ -48,14 +48,20 @@ class _Describer:
         self._changed: set[str] = set()  # variables, and attributes after a dot
 
     def describe(self, value: Any) -> str:
+        if type(value) is int:
+            return hex(value)  # `repr` refuses a huge one
         if isinstance(value, _PLAIN):
-            return hex(value) if type(value) is int else repr(value)
+            return repr(value)
         if isinstance(value, ModuleType):
             return value.__name__
         if isinstance(value, re.Pattern):
             return repr((value.pattern, value.flags))
         if isinstance(value, np.ndarray):
-            content = self.describe(value.tolist()) if value.dtype.hasobject else xxh3_128_hexdigest(value.tobytes())
+            content = (
+                self.describe(value.tolist())
+                if value.dtype.hasobject
+                else xxh3_128_hexdigest(value.tobytes())
+            )
             return f"{value.dtype}{value.shape}{content}"
         if isinstance(value, tuple):
             return f"({','.join(map(self.describe, value))})"
@@ -83,7 +89,11 @@ class _Describer:
             return self._class(value)
         if wrapped := inspect.getattr_static(value, "__wrapped__", None):
             return self.describe(value.__func__ if isinstance(value, staticmethod | classmethod) else wrapped)
-        if type(value).__module__ == self._module or is_dataclass(value) or isinstance(value, SimpleNamespace):
+        if (
+            type(value).__module__ == self._module
+            or is_dataclass(value)
+            or isinstance(value, SimpleNamespace)
+        ):
             state = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
             return self.describe(type(value)) + self._members(state | getattr(value, "__dict__", {}), ".")
         if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
@@ -99,7 +109,9 @@ class _Describer:
             except ValueError:  # not assigned yet
                 continue
         if function.__globals__.get("__name__") != self._module:
-            return _name(function) + self._members(captured, "")  # a decorator's closure holds the user's code
+            return _name(function) + self._members(
+                captured, ""
+            )  # a decorator's closure holds the user's code
         for inner in within(code):
             self._note_changes(inner, code.co_freevars)
             for step in dis.get_instructions(inner):

@@ -93,7 +93,9 @@ class Results:
 
     def _encoded(self, id: bytes, name: str, value: Any) -> Encoded:
         known = self._data_type.features[name].type
-        if known is None or (known.kind is Kind.INTEGER and type(value) is not int and self._widens(name, value)):
+        if known is None or (
+            known.kind is Kind.INTEGER and type(value) is not int and self._widens(name, value)
+        ):
             self._learn({name: value})
             if (known := self._data_type.features[name].type) is None:
                 raise WrongType(f"feature {name!r} holds dicts, and cannot take {type(value).__name__}")
@@ -113,7 +115,9 @@ class Results:
         return not declared and values.kind_of(value, name) is Kind.DOUBLE
 
     def _learn(self, given: Mapping[str, Any]) -> None:
-        kinds = {name: None if value is None else values.kind_of(value, name) for name, value in given.items()}
+        kinds = {
+            name: None if value is None else values.kind_of(value, name) for name, value in given.items()
+        }
         for name, kind in kinds.items():
             if kind and kind is not Kind.BLOB:
                 values.encode(kind, given[name], name)  # a value that is refused must not set the type

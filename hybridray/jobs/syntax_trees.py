@@ -18,7 +18,9 @@ def text_of(code: CodeType) -> str:
     node = _definition(code)
     if node is None:
         return _listing(code)
-    return repr([_dump(value) for name, value in ast.iter_fields(node) if name not in _IGNORED | _IGNORED_AT_TOP])
+    return repr(
+        [_dump(value) for name, value in ast.iter_fields(node) if name not in _IGNORED | _IGNORED_AT_TOP]
+    )
 
 
 def within(code: CodeType) -> Iterator[CodeType]:
@@ -33,12 +35,14 @@ def _definition(code: CodeType) -> ast.AST | None:
     linecache.checkcache(code.co_filename)
     nodes, compiled = _parsed("".join(linecache.getlines(code.co_filename)))
     listing = _listing(code)
-    if not any(other.co_firstlineno == code.co_firstlineno and _listing(other) == listing for other in compiled):
+    if not any(
+        other.co_firstlineno == code.co_firstlineno and _listing(other) == listing for other in compiled
+    ):
         return None
     starts = [(line, column) for line, _, column, end in code.co_positions() if line and column and end]
     if code.co_name != "<lambda>":
         named = [node for node in nodes if not isinstance(node, ast.Lambda) and node.name == code.co_name]
-        return next((node for node in named if (node.decorator_list or [node])[0].lineno == code.co_firstlineno), None)
+        return next((node for node in named if _first_line(node) == code.co_firstlineno), None)
     around = [
         node
         for node in nodes
@@ -46,6 +50,10 @@ def _definition(code: CodeType) -> ast.AST | None:
         if starts and all(_spans(node.body, start) for start in starts)
     ]
     return max(around, key=lambda node: node.col_offset, default=None)
+
+
+def _first_line(node: ast.FunctionDef) -> int:
+    return node.decorator_list[0].lineno if node.decorator_list else node.lineno
 
 
 def _spans(node: ast.expr, place: tuple[int, int]) -> bool:
@@ -72,7 +80,9 @@ def _dump(node: object) -> object:
         return repr(node.value)
     if isinstance(node, ast.AST):
         fields = [(name, value) for name, value in ast.iter_fields(node) if name not in _IGNORED]
-        return type(node).__name__, [(name, _dump(value)) for name, value in fields if value not in (None, [])]
+        return type(node).__name__, [
+            (name, _dump(value)) for name, value in fields if value not in (None, [])
+        ]
     return node
 
 

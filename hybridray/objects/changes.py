@@ -70,7 +70,9 @@ def put(writer: Writer, data_type: DataType, id: bytes, given: Mapping[str, Any]
     while True:
         head = _head(writer, data_type, id)
         if not cells.is_live(head) and not given.keys() >= set(data_type.key):
-            raise NotFound(f"{data_type.name} has no object {to_text(id)!r}; a new one needs its key features")
+            raise NotFound(
+                f"{data_type.name} has no object {to_text(id)!r}; a new one needs its key features"
+            )
         start = (
             head[:INCARNATION] if head and cells.is_live(head) else cells.new_incarnation()
         ) + cells.timestamp()

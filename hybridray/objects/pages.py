@@ -1,6 +1,6 @@
 """Objects a page at a time, as columns. Incarnations and staleness are settled here, and only here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -116,7 +116,7 @@ class Page:
             return [body and Blob(reader, id, body) for id, body in zip(self.ids, bodies, strict=True)]
         return _decoded(feature, bodies)
 
-    def objects(self, features: Sequence[str]) -> list[UObject]:
+    def objects(self, features: Collection[str]) -> list[UObject]:
         """A feature is decoded for the whole page when one object first asks for it."""
         decoded: dict[str, list[Any]] = {}
 
@@ -180,3 +180,16 @@ class Pages:
 
     def _page(self, ids: Sequence[bytes], columns: list[Values]) -> Page:
         return Page(self.data_type, ids, dict(zip(self._features, columns, strict=True)), self._readers)
+
+
+def first_objects(pages: Iterator[Page], count: int) -> Iterator[Page]:
+    while count and (page := next(pages, None)):
+        yield (page := page.only([row < count for row in range(len(page))]))
+        count -= len(page)
+
+
+def plain_features(data_type: DataType) -> list[str]:
+    """Those that a table shows unasked: no blobs, and a dict's fields in place of the dict."""
+    return [
+        name for name, feature in data_type.features.items() if not (feature.is_blob or feature.has_fields)
+    ]

@@ -1,0 +1,43 @@
+# Needs only Python 3.11 or later. Each target first sets up .venv, with the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+export PHOTOS
+
+.PHONY: demo test quick check bench constraints
+
+# The main job, on drawn pictures or on PHOTOS=folder.
+demo: .venv/for-use
+	@$(BIN)/hybridray demo -- "$$PHOTOS"
+
+test: check
+	$(BIN)/pytest
+
+# Without the tests that start Ray or a server.
+quick: check
+	$(BIN)/pytest -m "not slow"
+
+check: .venv/for-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/for-bench
+	$(BIN)/python -m bench $(ARGS)
+
+# Pins what is installed now.
+constraints:
+	$(BIN)/python -m pip list --format=freeze --exclude hybridray --exclude pip --exclude setuptools > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("hybridray needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/for-use: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/for-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,72 @@
+"""A task on its node: the warehouse as seen from there, and the function that Ray runs."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from hybridray.actors.adaptor import Raised
+from hybridray.actors.parcel import Parcel
+from hybridray.actors.proxies import Line, RemoteMetastore, RemoteStore
+from hybridray.errors import HybridRayError
+from hybridray.jobs.slots import Slot, uses_servers
+from hybridray.model.catalogue import StoreEntry
+from hybridray.objects.storage import Location, Storage
+from hybridray.stores.backends import SQLITE, back_end
+from hybridray.stores.blobstore import BlobStore
+from hybridray.stores.folder import FolderStore
+from hybridray.stores.owner import is_on_network
+
+
+@dataclass(frozen=True)
+class Job:
+    location: Location
+    home: str  # the driver's node, which has the embedded stores
+    planner: Any
+    key: bytes
+
+
+class NodeStorage(Storage):
+    """Servers are reached through this node's adaptor, and the home node's own disk through that node's."""
+
+    def __init__(self, job: Job, node: str) -> None:
+        self._at_home = node == job.home
+        self._home = Line(job.planner, job.home, job.location)
+        embedded = job.location.settings.metastore == SQLITE
+        from_home = RemoteMetastore(self._home) if embedded and not self._at_home else None
+        self._here = Line(job.planner, node, job.location, from_home)
+        super().__init__(job.location, from_home if embedded else RemoteMetastore(self._here))
+
+    def connect(self, entry: StoreEntry) -> BlobStore:
+        if entry.url == "inline":
+            return super().connect(entry)
+        if not back_end(entry.url).direct:
+            return RemoteStore(self._here, entry.number)
+        store = super().connect(entry)
+        if self._at_home or _is_shared(store):
+            return store
+        store.close()
+        return RemoteStore(self._home, entry.number)
+
+
+def _is_shared(store: BlobStore) -> bool:
+    with suppress(HybridRayError):
+        return (
+            isinstance(store, FolderStore) and is_on_network(store.root) and store.read_marker() is not None
+        )
+    return False
+
+
+def run_task(job: Job, parcel: Parcel, task: object) -> Any:
+    node = ray.get_runtime_context().get_node_id()
+
+    def advance(objects: int) -> None:
+        job.planner.advance.remote(job.key, objects)
+
+    try:
+        with closing(NodeStorage(job, node)) as storage:
+            remote = node != job.home or uses_servers(storage)
+            return parcel.open()(Slot(storage, node[:8], advance, remote), task)
+    except HybridRayError as error:
+        return Raised(error)

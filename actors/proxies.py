@@ -1,0 +1,127 @@
+"""The two store contracts, met by calls to an adaptor."""
+
+import io
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, cast
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from hybridray.actors.adaptor import Raised
+from hybridray.errors import Unavailable
+from hybridray.objects.storage import Location
+from hybridray.stores.blobstore import BlobStore, Extent
+from hybridray.stores.incoming import NewBlob
+from hybridray.stores.metastore import Cell, Cells, Metastore, Values
+
+
+@dataclass
+class Line:
+    """A line to one node's adaptor, which the planner starts when it is first needed."""
+
+    planner: Any
+    node: str
+    location: Location
+    home: Metastore | None = None
+    adaptor: Any = None
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        try:
+            self.adaptor = self.adaptor or ray.get(self.planner.adaptor.remote(self.node))
+            result = ray.get(self.adaptor.serve.remote(self.location, self.home, method, *arguments))
+        except RayTaskError:
+            raise
+        except RayError as error:
+            self.adaptor = None
+            raise Unavailable(f"a store adaptor was lost ({type(error).__name__})") from error
+        if isinstance(result, Raised):
+            raise result.error
+        return result
+
+
+class RemoteMetastore(Metastore):
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+    def read(self, collection: str, features: Sequence[str], ids: Sequence[bytes]) -> list[Values]:
+        return cast(list[Values], self._call("read", collection, features, ids))
+
+    def scan(
+        self, collection: str, features: Sequence[str], start: bytes, stop: bytes | None, limit: int
+    ) -> tuple[list[bytes], list[Values]]:
+        ids, columns = self._call("scan", collection, features, start, stop, limit)
+        return ids, columns
+
+    def scan_columns(
+        self, collection: str, feature: str, start: tuple[bytes, bytes], stop: bytes | None, limit: int
+    ) -> list[Cell]:
+        return list(self._call("scan_columns", collection, feature, start, stop, limit))
+
+    def write(
+        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
+    ) -> set[bytes]:
+        return set(self._call("write", collection, cells, heads))
+
+    def swap(
+        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+    ) -> bool:
+        return bool(self._call("swap", collection, feature, id, old, new, column))
+
+    def regions(self, collection: str) -> list[bytes]:
+        return list(self._call("regions", collection))
+
+    def close(self) -> None:
+        """The adaptor's connections outlive the task."""
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        return self._line.call("metastore", method, *arguments)
+
+
+class RemoteStore(BlobStore):
+    def __init__(self, line: Line, number: int) -> None:
+        self._line = line
+        self._number = number
+
+    def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
+        whole = [blob for blob in blobs if not blob.streams]
+        locators = iter(self._call("put", lease, whole) if whole else ())
+        return [self._upload(lease, blob) if blob.streams else next(locators) for blob in blobs]
+
+    def read(self, locator: bytes, start: int, length: int) -> bytes:
+        return bytes(self._line.call("read", self._number, locator, start, length))
+
+    def read_many(self, blobs: Sequence[Extent]) -> list[bytes | None]:
+        joined, lengths = self._line.call("read_many", self._number, blobs)
+        view, ends = memoryview(joined), accumulate(max(0, length) for length in lengths)
+        return [
+            None if length < 0 else bytes(view[end - length : end])
+            for length, end in zip(lengths, ends, strict=True)
+        ]
+
+    def delete(self, locators: Collection[bytes]) -> None:
+        self._call("delete", locators)
+
+    def locators(self) -> Iterator[bytes]:
+        yield from self._call("locators")
+
+    def read_marker(self) -> bytes | None:
+        return cast(bytes | None, self._call("read_marker"))
+
+    def write_marker(self, marker: bytes) -> None:
+        self._call("write_marker", marker)
+
+    def close(self) -> None:
+        """The adaptor's connections outlive the task."""
+
+    def _upload(self, lease: bytes, blob: NewBlob) -> bytes:
+        key = os.urandom(8)
+        for chunk in blob.chunks():
+            self._line.call("upload", key, chunk)
+        like = NewBlob(io.BytesIO(), blob.size, blob.algorithm, blob.label)
+        return bytes(self._line.call("put_uploaded", self._number, lease, key, like))
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        return self._line.call("store", self._number, method, *arguments)

@@ -1,0 +1,3 @@
+from hybridray.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""The commands, and how their failures end the process."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from hybridray.cli import demo, jobs, objects, upkeep
+from hybridray.cli.output import FAILED, complain
+from hybridray.errors import HybridRayError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some objects failed.",
+)
+
+for command in (
+    demo.demo,
+    objects.ingest,
+    jobs.extract,
+    jobs.plan,
+    jobs.errors,
+    objects.scan,
+    objects.get,
+    objects.put,
+    objects.delete,
+    objects.export,
+    upkeep.stats,
+    upkeep.verify,
+):
+    app.command(short_help=command.__doc__)(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print("hybridray", version("hybridray"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Keep millions of files as typed objects, and process them on Ray."""
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="hybridray")
+    except (HybridRayError, OSError) as error:
+        complain(str(error))
+        sys.exit(FAILED)

@@ -1,0 +1,60 @@
+"""The arguments that several commands take."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+import hybridray.warehouse
+from hybridray.collection import Collection
+from hybridray.model.text import read_back
+
+
+class Strategy(StrEnum):
+    ETB = "etb"
+    WB = "wb"
+    KR = "kr"
+
+
+def _size(text: str) -> int:
+    from pydantic import ByteSize, TypeAdapter, ValidationError  # slow to import
+
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(text))
+    except ValidationError:
+        raise BadParameter("give a size such as 4GiB") from None
+
+
+WarehousePath = Annotated[str, Argument(metavar="WAREHOUSE", help="The warehouse's folder.")]
+CollectionName = Annotated[str, Argument(metavar="COLLECTION")]
+AnyCollection = Annotated[str | None, Argument(metavar="[COLLECTION]", help="By default, each in turn.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+Prefix = Annotated[str, Option(help="Only objects whose id starts with this.", show_default=False)]
+Where = Annotated[str | None, Option(help='Only objects that match, as in "size > 1000000".')]
+Limit = Annotated[int | None, Option(min=0, help="At most this many objects.")]
+
+StrategyName = Annotated[Strategy, Option(help="Balance predicted time, bytes or key ranges.")]
+Splits = Annotated[int | None, Option(min=1, help="How many splits; by default, several for each slot.")]
+SlotsPerNode = Annotated[int | None, Option(min=1, help="By default, a node's CPUs.")]
+Inputs = Annotated[str | None, Option(help="The features that the function gets, separated by commas.")]
+InProcess = Annotated[bool, Option("--in-process", help="Run without Ray, for debugging.")]
+Cpus = Annotated[float | None, Option(min=0, help="CPUs for each slot.")]
+Gpus = Annotated[float | None, Option(min=0, help="GPUs for each slot.")]
+Memory = Annotated[int | None, Option(parser=_size, metavar="SIZE", help="Memory for each slot, as in 4GiB.")]
+
+
+@contextmanager
+def opened(warehouse: str, collection: str) -> Iterator[Collection]:
+    with hybridray.warehouse.open(warehouse) as found:
+        yield found[collection]
+
+
+def names(listed: str | None) -> list[str] | None:
+    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def id_in(collection: Collection, typed: str) -> str:
+    """An id as typed, or as `scan` spells one that is not UTF-8."""
+    return typed if typed in collection or read_back(typed) not in collection else read_back(typed)

@@ -1,0 +1,183 @@
+"""The commands that compute features."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from hybridray.cli import arguments as given
+from hybridray.cli import output
+from hybridray.cli.arguments import Strategy, names, opened
+from hybridray.cli.modules import load_function
+from hybridray.cli.output import Size
+from hybridray.errors import FunctionChanged
+from hybridray.jobs.reports import ExtractReport
+from hybridray.progress import counted
+
+
+class IfChanged(StrEnum):
+    STOP = "stop"
+    RECOMPUTE = "recompute"
+    KEEP = "keep"
+
+
+def _settings(text: str) -> dict[str, Any]:
+    try:
+        return dict(**json.loads(text))
+    except (ValueError, TypeError):
+        raise BadParameter("""give a JSON object, as in '{"model": "small"}'""") from None
+
+
+def extract(
+    warehouse: given.WarehousePath,
+    collection: given.CollectionName,
+    feature: Annotated[
+        str, Argument(metavar="FEATURE", help="cedd, image_info, phash, thumbnail, or your own.")
+    ],
+    function: Annotated[
+        str | None, Option(help="MODULE:NAME, FILE.py:NAME, or a built-in extractor.")
+    ] = None,
+    init: Annotated[Any, Option(parser=_settings, metavar="JSON", help="A class's arguments.")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Give the function lists of this length.")] = None,
+    returns: Annotated[str | None, Option(help="The result's feature type; by default, inferred.")] = None,
+    version: Annotated[str | None, Option(help="Stands for the function's code.")] = None,
+    deterministic: Annotated[bool, Option(help="Compute identical inputs once.")] = True,
+    if_changed: Annotated[
+        IfChanged, Option(help="What to do with another function's results.")
+    ] = IfChanged.STOP,
+    retry_errors: Annotated[bool, Option("--retry-errors", help="Try failed objects again.")] = False,
+    inputs: given.Inputs = None,
+    prefix: given.Prefix = "",
+    where: given.Where = None,
+    limit: given.Limit = None,
+    strategy: given.StrategyName = Strategy.ETB,
+    splits: given.Splits = None,
+    slots_per_node: given.SlotsPerNode = None,
+    in_process: given.InProcess = False,
+    num_cpus: given.Cpus = None,
+    num_gpus: given.Gpus = None,
+    memory: given.Memory = None,
+    as_json: given.Json = False,
+) -> None:
+    """Compute a feature on Ray, for each object in which it is missing or stale."""
+    with (
+        opened(warehouse, collection) as objects,
+        redirect_stdout(sys.stderr),
+    ):  # where a function's prints go
+        try:
+            report = objects.extract(
+                feature,
+                load_function(function or feature),
+                returns=returns,
+                batch_size=batch_size,
+                init=init,
+                version=version,
+                deterministic=deterministic,
+                if_changed=if_changed.value,
+                retry_errors=retry_errors,
+                inputs=names(inputs),
+                prefix=prefix,
+                where=where,
+                limit=limit,
+                strategy=strategy.value,
+                splits=splits,
+                slots_per_node=slots_per_node,
+                in_process=in_process,
+                num_cpus=num_cpus,
+                num_gpus=num_gpus,
+                memory=memory,
+            )
+        except FunctionChanged as error:
+            raise FunctionChanged(str(error).replace("if_changed=", "--if-changed ")) from None
+    output.print_json(report) if as_json else print_extract(report)
+    output.finish(report.failed)
+
+
+def print_extract(report: ExtractReport) -> None:
+    output.print_some("failed", report.errors, "`hybridray errors` lists all")
+    counts = output.counts(
+        computed=report.computed,
+        up_to_date=report.up_to_date,
+        not_applicable=report.not_applicable,
+        failed=report.failed,
+    )
+    print(f"{counts} ({report.seconds:.1f} s)")
+
+
+def plan(
+    warehouse: given.WarehousePath,
+    collection: given.CollectionName,
+    feature: Annotated[
+        str | None, Argument(metavar="[FEATURE]", help="Plan what this one still needs.")
+    ] = None,
+    inputs: given.Inputs = None,
+    prefix: given.Prefix = "",
+    where: given.Where = None,
+    limit: given.Limit = None,
+    strategy: given.StrategyName = Strategy.ETB,
+    splits: given.Splits = None,
+    slots_per_node: given.SlotsPerNode = None,
+    as_json: given.Json = False,
+) -> None:
+    """Show a job's splits and their predicted times, without running it."""
+    with opened(warehouse, collection) as objects:
+        planned = objects.plan(
+            feature,
+            inputs=names(inputs),
+            prefix=prefix,
+            where=where,
+            limit=limit,
+            strategy=strategy.value,
+            splits=splits,
+            slots_per_node=slots_per_node,
+        )
+    copies = sum(split.objects for split in planned.copies)
+    if as_json:
+        rows = [
+            {"objects": split.objects, "bytes": split.bytes, "seconds": split.seconds, "stores": split.stores}
+            for split in planned.splits
+        ]
+        whole = {
+            "objects": planned.objects,
+            "copies": copies,
+            "slots": planned.slots,
+            "seconds": planned.seconds,
+        }
+        output.print_json({"strategy": strategy.value, **whole, "splits": rows})
+        return
+    if planned.splits:
+        output.print_table(
+            ["split", "objects", "bytes", "seconds", "stores"],
+            (
+                [n, split.objects, Size(split.bytes), round(split.seconds, 3), ", ".join(split.stores)]
+                for n, split in enumerate(planned.splits, 1)
+            ),
+        )
+    prediction = f"about {planned.seconds:.1f} s on {counted(planned.slots, 'slot')}"
+    shared = f" ({copies:,} the same as another)" if copies else ""
+    print(f"{counted(planned.objects, 'object')}{shared}: {prediction}")
+
+
+def errors(
+    warehouse: given.WarehousePath,
+    collection: given.CollectionName,
+    feature: Annotated[
+        str | None, Argument(metavar="[FEATURE]", help="By default, all computed ones.")
+    ] = None,
+    as_json: given.Json = False,
+) -> None:
+    """List the objects for which a feature could not be computed, and why."""
+    with opened(warehouse, collection) as objects:
+        derived = [
+            name for name, each in objects._type().features.items() if each.derivation and "." not in name
+        ]
+        found = {name: objects.errors(name) for name in ([feature] if feature else derived)}
+    if as_json:
+        output.print_json(found[feature] if feature else found)
+    elif rows := [[name, *error] for name, errors in found.items() for error in errors.items()]:
+        output.print_table(["feature", "id", "error"], rows)
+    else:
+        print("no errors", file=sys.stderr)

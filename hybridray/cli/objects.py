@@ -1,0 +1,203 @@
+"""The commands that move objects in and out."""
+
+import json
+import os
+import shutil
+import sys
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+import hybridray.warehouse
+from hybridray.cli import output
+from hybridray.cli.arguments import (
+    CollectionName,
+    Json,
+    Limit,
+    Prefix,
+    WarehousePath,
+    Where,
+    id_in,
+    names,
+    opened,
+)
+from hybridray.cli.output import Size
+from hybridray.collection import Collection
+from hybridray.errors import Invalid, NotFound
+from hybridray.files.ingest import IngestReport, source_folder
+from hybridray.model.text import printable
+from hybridray.model.types import ID, checked_name
+from hybridray.model.values import Kind
+from hybridray.objects.blob import Blob
+from hybridray.objects.changes import stored_type
+from hybridray.objects.pages import plain_features
+
+Replace = Annotated[bool, Option("--replace", help="Overwrite a different file at the same path.")]
+_WRITTEN_AS_JSON = {Kind.INTEGER, Kind.DOUBLE, Kind.BOOLEAN, Kind.VECTOR, Kind.MATRIX}
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+
+
+def ingest(
+    warehouse: WarehousePath,
+    collection: CollectionName,
+    source: Annotated[str, Argument(metavar="FOLDER")],
+    prefix: Annotated[str, Option(help="A folder to put before each path.", show_default=False)] = "",
+    replace: Replace = False,
+    as_json: Json = False,
+) -> None:
+    """Store a folder's new and changed files, making the warehouse if need be."""
+    checked_name("collection", collection)
+    if source_folder(source).is_relative_to(Path(warehouse).expanduser().resolve()):
+        raise Invalid(f"{source} is inside {warehouse}; give the warehouse a folder of its own")
+    with hybridray.warehouse.open(warehouse, create=True) as found:
+        report = found.ingest(collection, source, prefix=prefix, replace=replace)
+    output.print_json(report) if as_json else print_ingest(report)
+    output.finish(report.failed)
+
+
+def print_ingest(report: IngestReport) -> None:
+    output.print_some("skipped", report.skipped)
+    output.print_some(
+        "vanished", dict.fromkeys(report.vanished, "it is gone from the folder, and still stored")
+    )
+    output.print_some("failed", report.errors)
+    counts = output.counts(
+        added=report.added, updated=report.updated, unchanged=report.unchanged, failed=report.failed
+    )
+    print(f"{counts} ({Size(report.bytes)} in {report.seconds:.1f} s)")
+
+
+def scan(
+    warehouse: WarehousePath,
+    collection: CollectionName,
+    features: Annotated[str | None, Option(help="Separated by commas; by default, all but blobs.")] = None,
+    prefix: Prefix = "",
+    where: Where = None,
+    limit: Limit = None,
+    format: Format = Format.TABLE,
+    as_json: Annotated[bool, Option("--json", help="The same as --format jsonl.")] = False,
+) -> None:
+    """List objects in id order."""
+    with opened(warehouse, collection) as objects:
+        columns = names(features) or plain_features(objects._type())
+        found = objects.scan(columns, prefix=prefix, where=where, limit=limit)
+        if as_json or format is Format.JSONL:
+            for each in found:
+                output.print_json({ID: each.id, **each})
+            return
+        key = objects._type().key
+        with_id = [] if ID in columns or (len(key) == 1 and key[0] in columns) else [ID]
+        output.print_table(
+            [*with_id, *columns],
+            ([each.id] * len(with_id) + [each[name] for name in columns] for each in found),
+        )
+
+
+def get(
+    warehouse: WarehousePath,
+    collection: CollectionName,
+    id: Annotated[str, Argument(metavar="ID")],
+    feature: Annotated[str | None, Option(help="By default, the file's data.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print its features as JSON.")] = False,
+) -> None:
+    """Write an object's blob, or another feature, to standard output."""
+    with opened(warehouse, collection) as objects:
+        found = objects[id_in(objects, id)]
+        if not feature and (as_json or not any(each.is_blob for each in objects._type().features.values())):
+            output.print_json({ID: found.id, **found})
+            return
+        feature = feature or objects._type().default_blob()
+        if (value := found[feature]) is None:
+            raise NotFound(f"{found.id!r} has no value for {feature!r}")
+        if as_json or not isinstance(value, Blob):
+            output.print_json(value)
+        elif sys.stdout.isatty():
+            raise Invalid(
+                "a blob can garble a terminal: add > FILE or | less, or give --json for its features"
+            )
+        else:
+            with value.open() as file:
+                shutil.copyfileobj(file, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+
+
+def put(
+    warehouse: WarehousePath,
+    collection: CollectionName,
+    values: Annotated[
+        list[str] | None,
+        Argument(metavar="FEATURE=VALUE...", help="A blob is text, @FILE, or @- for standard input."),
+    ] = None,
+    id: Annotated[str | None, Option(help="By default it comes from the key, or is random.")] = None,
+    clear: Annotated[list[str] | None, Option(metavar="FEATURE", help="A feature to clear.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Merge values into an object, new or not, and print its id."""
+    if not values and not clear:
+        raise BadParameter("give at least one FEATURE=VALUE, as in path=note.txt data=@note.txt")
+    with opened(warehouse, collection) as objects:
+        given = dict.fromkeys(clear or ()) | dict(_assigned(objects, text) for text in values or ())
+        made = objects.put(given, id and id_in(objects, id))
+    output.print_json({ID: made}) if as_json else print(printable(made))
+
+
+def _assigned(objects: Collection, assignment: str) -> tuple[str, Any]:
+    name, equals, text = assignment.partition("=")
+    if not equals:
+        raise BadParameter(f"{assignment!r} is not FEATURE=VALUE")
+    kind = stored_type(objects._type(), name).kind
+    if kind is Kind.BLOB:
+        return name, sys.stdin.buffer if text == "@-" else Path(text[1:]) if text.startswith(
+            "@"
+        ) else os.fsencode(text)
+    if kind in _WRITTEN_AS_JSON:
+        with suppress(ValueError):  # the text is then refused, with the feature's name and type
+            return name, json.loads(text.lower() if kind is Kind.BOOLEAN else text)
+    return name, text
+
+
+def delete(
+    warehouse: WarehousePath,
+    collection: CollectionName,
+    ids: Annotated[list[str], Argument(metavar="ID...")],
+    as_json: Json = False,
+) -> None:
+    """Delete objects. If one of them does not exist, none is deleted."""
+    with opened(warehouse, collection) as objects:
+        existing = [objects[id_in(objects, id)].id for id in ids]
+        deleted = sum(map(objects.delete, existing))
+    output.print_json({"deleted": deleted}) if as_json else print(output.counts(deleted=deleted))
+
+
+def export(
+    warehouse: WarehousePath,
+    collection: CollectionName,
+    folder: Annotated[str, Argument(metavar="FOLDER")],
+    feature: Annotated[str | None, Option(help="The Blob feature; by default, the files' data.")] = None,
+    prefix: Prefix = "",
+    where: Where = None,
+    replace: Replace = False,
+    as_json: Json = False,
+) -> None:
+    """Write blobs into a folder, as files named by their ids."""
+    with opened(warehouse, collection) as objects:
+        report = objects.export(folder, feature, prefix=prefix, where=where, replace=replace)
+    if as_json:
+        output.print_json(report)
+    else:
+        output.print_some("failed", report.errors)
+        counts = output.counts(
+            written=report.written,
+            unchanged=report.unchanged,
+            without_the_blob=report.absent,
+            failed=report.failed,
+        )
+        print(f"{counts} ({Size(report.bytes)})")
+    output.finish(report.failed)

@@ -1,0 +1,106 @@
+"""Results on standard output, for people or for programs."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import typer
+
+from hybridray.model.text import printable
+from hybridray.objects.blob import Blob
+
+FAILED, SOME_FAILED = 1, 3
+LISTED = 20  # lines of a list, unless JSON is asked for
+MEASURED_ROWS = 200  # that set a table's widths; the rest stream
+
+
+def complain(message: str) -> None:
+    print("hybridray:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(_plain(value), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist()) if value.dtype.kind == "f" else value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, Blob):
+        return {"size": value.size, "store": value.store, "digest": value.digest}
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _plain(fields | ({"failed": value.failed} if hasattr(value, "failed") else {}))
+    return value
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Numbers are set to the right. Nothing in a value can act on a terminal."""
+    from rich.cells import cell_len
+
+    rest = iter(rows)
+    first = [header, *islice(rest, MEASURED_ROWS)]
+    widths = [max(cell_len(_shown(value)) for value in column) for column in zip(*first, strict=True)]
+    numeric = [
+        any(type(value) in (int, float, Size) for value in column) for column in zip(*first, strict=True)
+    ]
+    for row in chain(first, rest):
+        cells = []
+        for text, width, right in zip(map(_shown, row), widths, numeric, strict=True):
+            padding = " " * (width - cell_len(text))
+            cells.append(padding + text if right else text + padding)
+        print("  ".join(cells).rstrip())
+
+
+class Size(int):
+    """Bytes, shown in the unit that suits them."""
+
+    def __str__(self) -> str:
+        power = min(max(0, self.bit_length() - 1) // 10, 5)
+        return f"{self / 1024**power:.1f} {' KMGTP'[power]}iB" if power else f"{int(self)} B"
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, np.ndarray):
+        start = " ".join(f"{number:g}" for number in value.ravel()[:6].tolist())
+        return f"[{start}{' ...' if value.size > 6 else ''}] ({' x '.join(map(str, value.shape))})"
+    if isinstance(value, datetime):
+        return value.strftime("%Y-%m-%d %H:%M:%SZ")
+    if isinstance(value, Blob):
+        return f"<{Size(value.size)} in {value.store}>"
+    if isinstance(value, dict):
+        return " ".join(f"{key}={_shown(item)}" for key, item in value.items() if item is not None)
+    return f"{value:.6g}" if isinstance(value, float) else printable(str(value))
+
+
+def print_some(title: str, causes: Mapping[str, str], more: str = "--json lists all") -> None:
+    for id, cause in islice(causes.items(), LISTED):
+        print(printable(f"{title} {id}: {cause}"))
+    if len(causes) > LISTED:
+        print(f"and {len(causes) - LISTED:,} more; {more}")
+
+
+def counts(**named: int) -> str:
+    """The first count, and those others that are not zero."""
+    shown = [(name, count) for n, (name, count) in enumerate(named.items()) if count or not n]
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in shown)
+
+
+def finish(failed: int) -> None:
+    if failed:
+        raise typer.Exit(SOME_FAILED)

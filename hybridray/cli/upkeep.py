@@ -1,0 +1,64 @@
+"""The commands that look after a warehouse."""
+
+import hybridray.warehouse
+from hybridray.cli import output
+from hybridray.cli.arguments import AnyCollection, Json, WarehousePath
+from hybridray.cli.output import Size
+from hybridray.errors import Corrupt
+from hybridray.model.text import printable
+from hybridray.objects.audit import Band, Stats
+from hybridray.progress import counted
+
+
+def stats(warehouse: WarehousePath, collection: AnyCollection = None, as_json: Json = False) -> None:
+    """Count objects and features, and show the sizes of the blobs in each store."""
+    with hybridray.warehouse.open(warehouse) as found:
+        all_stats = {name: found[name].stats() for name in ([collection] if collection else found)}
+    if as_json:
+        output.print_json(all_stats[collection] if collection else all_stats)
+        return
+    for name, each in all_stats.items():
+        print_stats(name, each)
+    if not all_stats:
+        print("no collections")
+
+
+def print_stats(collection: str, stats: Stats) -> None:
+    print(f"{collection}: {counted(stats.objects, 'object')}\n")
+    features = [
+        [name, each.type, each.present, "computed" * each.derived] for name, each in stats.features.items()
+    ]
+    output.print_table(["feature", "type", "objects", ""], features)
+    bands = [(name, band) for name, store in stats.stores.items() for band in store.histogram]
+    if bands:
+        print()
+        output.print_table(
+            ["store", "sizes", "blobs", "bytes"],
+            [[name, _range(band), band.blobs, Size(band.bytes)] for name, band in sorted(bands, key=_start)],
+        )
+    print()
+
+
+def _start(row: tuple[str, Band]) -> tuple[int, float]:
+    return row[1].at_least, row[1].bytes / row[1].blobs
+
+
+def _range(band: Band) -> str:
+    text = f"{Size(band.at_least)} to {Size(band.below)}" if band.below else f"{Size(band.at_least)} and up"
+    return text.replace(".0", "")
+
+
+def verify(warehouse: WarehousePath, collection: AnyCollection = None, as_json: Json = False) -> None:
+    """Read every blob, and name the objects whose bytes are damaged or gone."""
+    with hybridray.warehouse.open(warehouse) as found:
+        if problems := found._storage.metastore.check():
+            raise Corrupt("the metastore is damaged: " + "; ".join(problems[:5]))
+        reports = {name: found[name].verify() for name in ([collection] if collection else found)}
+    if as_json:
+        output.print_json(reports[collection] if collection else reports)
+    for name, report in {} if as_json else reports.items():
+        for id, cause in report.errors.items():
+            print(printable(f"damaged {id}: {cause}"))
+        read = f"{counted(report.objects, 'object')}, {counted(report.blobs, 'blob')}, {Size(report.bytes)}"
+        print(f"{name}: {read}: {f'{report.failed:,} damaged' if report.failed else 'all whole'}")
+    output.finish(sum(report.failed for report in reports.values()))

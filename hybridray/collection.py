@@ -1,0 +1,262 @@
+"""A collection: the objects of one data type."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace as with_changes
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from hybridray.errors import Invalid, NotFound, WrongType
+from hybridray.files.export import ExportReport, Target, export
+from hybridray.files.ingest import own_folders
+from hybridray.files.put import put_file
+from hybridray.jobs import costs, planner
+from hybridray.jobs.extract import Extract
+from hybridray.jobs.extractor import Extractor, Returns
+from hybridray.jobs.options import JobKeywords, JobOptions, check_count
+from hybridray.jobs.planner import Plan, Request
+from hybridray.jobs.reports import ExtractReport
+from hybridray.jobs.selection import Selection
+from hybridray.jobs.slots import OwnProcess, Slots
+from hybridray.language.predicates import Filter
+from hybridray.model.cells import FAILURE
+from hybridray.model.objects import UObject
+from hybridray.model.text import to_bytes, to_text
+from hybridray.model.types import ID, DataType
+from hybridray.objects import audit, changes
+from hybridray.objects.audit import Stats, VerifyReport
+from hybridray.objects.opening import Opening
+from hybridray.objects.pages import Page, Pages, first_objects, plain_features
+from hybridray.progress import Progress
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Names = str | Sequence[str] | None
+
+
+class Collection:
+    """Get one as `warehouse["photos"]`. Where an id is wanted, the values of the key features also do."""
+
+    def __init__(self, opening: Opening, name: str) -> None:
+        self.name = name
+        self._opening = opening
+        self._storage = opening.storage
+        self._whole: Pages | None = None
+
+    @property
+    def features(self) -> dict[str, str]:
+        """The name of each feature's type."""
+        return {name: feature.type_name for name, feature in self._type().features.items()}
+
+    def __repr__(self) -> str:
+        return f"<Collection {self.name}>"
+
+    def __len__(self) -> int:
+        return sum(map(len, Pages(self._storage, self._type(), []).scan()))
+
+    def __bool__(self) -> bool:
+        return any(Pages(self._storage, self._type(), []).scan(first=1))
+
+    def __iter__(self) -> Iterator[UObject]:
+        return self.scan()
+
+    def __contains__(self, id: object) -> bool:
+        data_type = self._type()
+        return Pages(self._storage, data_type, []).read_one(changes.id_for(data_type, id)) is not None
+
+    def __getitem__(self, id: object) -> UObject:
+        if (found := self.get(id)) is None:
+            raise NotFound(f"{self.name} has no object {id!r}")
+        return found
+
+    def get(self, id: object) -> UObject | None:
+        data_type, pages = self._type(), self._whole
+        if pages is None or pages.data_type is not data_type:
+            pages = self._whole = Pages(self._storage, data_type, list(data_type.features))
+        page = pages.read_one(changes.id_for(data_type, id))
+        return None if page is None else page.objects(data_type.features)[0]
+
+    def put(self, values: Mapping[str, Any], id: object = None) -> str:
+        """Merges `values` into an object, new or not, and returns its id. `None` clears a feature."""
+        if not isinstance(values, Mapping):
+            raise WrongType(f"put takes a dict of features, not {type(values).__name__}")
+        data_type = self._type()
+        key = changes.id_to_put(data_type, values, id)
+        put = put_file if data_type.holds_files else changes.put
+        with self._opening.writer() as writer:
+            put(writer, data_type, key, values)
+        return to_text(key)
+
+    def delete(self, id: object) -> bool:
+        """Returns whether there was such an object."""
+        data_type = self._type()
+        with self._opening.writer() as writer:
+            return changes.delete(writer, data_type, changes.id_for(data_type, id))
+
+    def scan(
+        self,
+        features: Names = None,
+        *,
+        prefix: str = "",
+        where: str | None = None,
+        params: Sequence[object] = (),
+        limit: int | None = None,
+    ) -> Iterator[UObject]:
+        """Objects in id order, with the named features or else all."""
+        data_type = self._type()
+        names = dict.fromkeys(_names(features, list(data_type.features)))
+        pages = self._pages(data_type, list(names), prefix, _filter(data_type, where, params), limit)
+        return (found for page in pages for found in page.objects(names))
+
+    def to_arrow(
+        self,
+        features: Names = None,
+        *,
+        prefix: str = "",
+        where: str | None = None,
+        params: Sequence[object] = (),
+        limit: int | None = None,
+    ) -> "pa.Table":
+        """A table of the named features, or else of `id` and all but blobs."""
+        from hybridray.objects.arrow import to_table  # pyarrow is slow to import
+
+        data_type = self._type()
+        names = _names(features, [ID, *plain_features(data_type)])
+        return to_table(
+            data_type, names, self._pages(data_type, names, prefix, _filter(data_type, where, params), limit)
+        )
+
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        feature: str | None = None,
+        *,
+        prefix: str = "",
+        where: str | None = None,
+        params: Sequence[object] = (),
+        replace: bool = False,
+        progress: bool = True,
+    ) -> ExportReport:
+        """Writes each object's blob as a file named by its id. A different file stays, unless `replace`."""
+        data_type = self._type()
+        feature = feature or data_type.default_blob()
+        if not data_type.feature(feature).is_blob:
+            raise Invalid(
+                f"{feature!r} is of type {data_type.features[feature].type_name}; only a Blob is exported"
+            )
+        names = [feature, "modified"] if data_type.holds_files and feature == "data" else [feature]
+        pages = self._pages(data_type, names, prefix, _filter(data_type, where, params), None)
+        target = Target(Path(folder).expanduser().resolve(), own_folders(self._storage), replace)
+        with Progress("export", "files", progress) as shown:
+            return export(pages, feature, target, shown)
+
+    def stats(self) -> Stats:
+        """Counts of objects and features, and for each store a histogram of its blobs' sizes."""
+        return audit.stats(self._storage, self._type())
+
+    def verify(self, *, progress: bool = True) -> VerifyReport:
+        """Reads every blob, and names the objects whose bytes are damaged or gone."""
+        with Progress("verify", "blobs", progress) as shown:
+            return audit.verify(self._storage, self._type(), shown)
+
+    def errors(self, feature: str) -> dict[str, str]:
+        """By id, why a derived feature could not be computed."""
+        data_type = self._type()
+        if not data_type.feature(feature).derivation:
+            raise Invalid(f"{feature!r} is a stored feature, and only a computed one has errors")
+        name = feature.partition(".")[0]
+        return {
+            to_text(id): result[1:].decode()
+            for page in Pages(self._storage, data_type, [name]).scan()
+            for id, result in zip(page.ids, page.results(name), strict=True)
+            if result and result[:1] == FAILURE
+        }
+
+    def extract(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *,
+        returns: Returns | None = None,
+        batch_size: int | None = None,
+        init: Mapping[str, Any] | None = None,
+        version: str | int | None = None,
+        deterministic: bool = True,
+        if_changed: str = "stop",
+        retry_errors: bool = False,
+        **job: Unpack[JobKeywords],
+    ) -> ExtractReport:
+        """Computes the feature `name` for each object in which it is missing or stale."""
+        options = JobOptions.of(job)
+        extractor = Extractor(function, init or {}, batch_size, returns, version, deterministic)
+        selection = self._selection(self._type(), options, options.inputs)
+        extract = Extract(self._storage, selection, name, extractor, options, retry_errors, if_changed)
+        return extract.run(
+            lambda progress: self._slots(options, progress), options.in_process or _ray_is_up()
+        )
+
+    def plan(self, features: Names = None, **job: Unpack[JobKeywords]) -> Plan:
+        """The splits that `extract` would run for one feature, new or not, on one node like this."""
+        options, data_type = JobOptions.of(job), self._type()
+        if len(names := _names(features, [])) > 1:
+            raise Invalid("a plan is for one feature")
+        known = data_type.features.get(names[0]) if names else None
+        derivation = known.derivation if known else None
+        if known and not derivation:
+            raise Invalid(f"{known.name!r} is a stored feature, and only a computed one has a plan")
+        selection = self._selection(data_type, options, derivation.inputs if derivation else options.inputs)
+        if known:
+            selection = with_changes(selection, result=known.name.partition(".")[0])
+        slots = options.slots_per_node or (1 if options.in_process else os.cpu_count() or 1)
+        function = costs.function_key(derivation.fingerprint) if derivation else None
+        return planner.plan(
+            self._storage, Request(selection, options.strategy, slots, options.splits, function, True)
+        )
+
+    def _type(self) -> DataType:
+        return self._storage.data_type(self.name)
+
+    def _pages(
+        self, data_type: DataType, names: Sequence[str], prefix: str, filter: Filter | None, limit: int | None
+    ) -> Iterator[Page]:
+        check_count("limit", limit, 0)
+        pages = Pages(self._storage, data_type, names, filter)
+        if limit is None:
+            return pages.scan(to_bytes(prefix), first=256)
+        return first_objects(pages.scan(to_bytes(prefix), first=limit), limit)
+
+    def _selection(self, data_type: DataType, options: JobOptions, inputs: Names) -> Selection:
+        names = [data_type.default_blob()] if inputs is None else _names(inputs, [])
+        if not names:
+            raise Invalid("inputs= needs at least one feature")
+        filter = _filter(data_type, options.where, options.params)
+        return Selection(data_type, tuple(names), None, to_bytes(options.prefix), filter, options.limit)
+
+    def _slots(self, options: JobOptions, progress: Progress) -> Slots:
+        if options.in_process:
+            return OwnProcess(self._storage, progress.update)
+        from hybridray.actors.slots import RaySlots  # Ray is slow to import
+
+        return RaySlots(self._storage.location, options, progress)
+
+
+def _ray_is_up() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+def _names(given: Names, default: list[str]) -> list[str]:
+    return default if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def _filter(data_type: DataType, where: str | None, params: Sequence[object]) -> Filter | None:
+    if where is None and not len(params):
+        return None
+    from hybridray.language.filters import parse_filter  # Lark is slow to import
+
+    if not isinstance(where, str):
+        raise Invalid(
+            'where= is a condition as text, such as "size > ?", and params= has the values for its marks'
+        )
+    return parse_filter(where, params, data_type)

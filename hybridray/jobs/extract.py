@@ -1,0 +1,126 @@
+"""`extract`, from start to report."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+from hybridray.errors import JobFailed, Unavailable
+from hybridray.jobs import costs, derivations
+from hybridray.jobs.extraction import TRIAL, Extraction
+from hybridray.jobs.extractor import Extractor
+from hybridray.jobs.options import JobOptions
+from hybridray.jobs.planner import Request
+from hybridray.jobs.reports import ExtractReport
+from hybridray.jobs.scheduler import Hopeless, Scheduler
+from hybridray.jobs.selection import Census, Selection
+from hybridray.jobs.slots import Slots
+from hybridray.model import cells
+from hybridray.objects.lease import Lease
+from hybridray.objects.storage import Storage
+from hybridray.progress import Progress, counted
+
+
+@dataclass(frozen=True)
+class Extract:
+    storage: Storage
+    selection: Selection
+    name: str
+    extractor: Extractor
+    options: JobOptions
+    retry_errors: bool
+    if_changed: str
+
+    def run(self, open_slots: Callable[[Progress], Slots], ready: bool) -> ExtractReport:
+        """Unless the slots are `ready`, they are opened only once there is work for them."""
+        began, started, selection = time.monotonic(), cells.now(), self.selection
+        self.extractor.check(selection.inputs)
+        data_type = derivations.define(
+            self.storage,
+            selection.data_type.name,
+            self.name,
+            self.extractor,
+            selection.inputs,
+            self.if_changed,
+        )
+        retry_before = started if self.retry_errors else 0
+        selection = replace(selection, data_type=data_type, result=self.name, retry_before=retry_before)
+        if not ready and (census := selection.census_if_idle(self.storage)):
+            report = _report(census, nodes=0)
+        else:
+            lease = Lease(self.storage.metastore)
+            try:
+                progress = Progress(self.name, "objects", self.options.progress)
+                with progress, closing(open_slots(progress)) as slots:
+                    report = self._run(selection, slots, progress, lease.id, started)
+            finally:
+                lease.release()
+        report.errors = dict(sorted(report.errors.items()))
+        report.seconds = time.monotonic() - began
+        return report
+
+    def _run(
+        self, selection: Selection, slots: Slots, progress: Progress, lease: bytes, started: int
+    ) -> ExtractReport:
+        derivation = derivations.derivation_of(selection.data_type, self.name)
+        cost_key, options = costs.function_key(derivation.fingerprint), self.options
+        nodes, count = slots.size()
+        plan = slots.plan(
+            Request(
+                selection,
+                options.strategy,
+                max(1, count),
+                options.splits,
+                cost_key,
+                self.extractor.deterministic,
+            )
+        )
+        report = _report(plan.census, nodes)
+        if not plan.objects:
+            return report
+        where = (
+            "in this process"
+            if options.in_process
+            else f"on {counted(nodes, 'node')} with {counted(count, 'slot')}"
+        )
+        splits = counted(len(plan.splits + plan.copies), "split")
+        progress.say(f"{counted(plan.objects, 'object')} in {splits}, {where}")
+        progress.begin(plan.objects)
+        collection, stamp = selection.data_type.name, derivation.stamps[0]
+        job = Extraction(
+            collection, self.name, stamp, self.extractor, cost_key, lease, started, self.retry_errors
+        )
+        # Objects that are tried again are likely to fail again, and say nothing of the function.
+        scheduler = Scheduler(
+            slots, job, report, progress, proven=self.retry_errors and report.up_to_date > 0
+        )
+        try:
+            scheduler.run(plan.splits)
+            scheduler.run(plan.copies)
+        except Hopeless:
+            raise self._stopped(scheduler) from None
+        finally:
+            with suppress(Unavailable):
+                costs.update(self.storage, scheduler.timings)
+        if not scheduler.proven and scheduler.failures >= TRIAL and not self._has_results():
+            raise self._stopped(scheduler)
+        if options.in_process and scheduler.traceback:
+            progress.say(scheduler.traceback)
+        return report
+
+    def _has_results(self) -> bool:
+        return derivations.has_results(
+            self.storage, self.storage.data_type(self.selection.data_type.name), self.name
+        )
+
+    def _stopped(self, scheduler: Scheduler) -> JobFailed:
+        if not self._has_results():
+            derivations.forget_failures(self.storage, self.selection.data_type.name, self.name)
+        return JobFailed(
+            f"{self.name} failed on every object that it was tried on, so the job stopped. Where failure "
+            f"is expected, have the function return None.\n{scheduler.traceback}"
+        )
+
+
+def _report(census: Census, nodes: int) -> ExtractReport:
+    return ExtractReport(0, census.up_to_date, census.not_applicable, census.errors, nodes)

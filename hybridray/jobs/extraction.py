@@ -1,0 +1,264 @@
+"""A slot's part of `extract`: calling the function on the objects of one split."""
+
+import time
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from hybridray.errors import HybridRayError, Invalid, JobFailed, Unavailable
+from hybridray.jobs import costs, derivations
+from hybridray.jobs.extractor import Extractor
+from hybridray.jobs.fetching import Fetcher, batches, blobs_of
+from hybridray.jobs.fingerprint import module_of
+from hybridray.jobs.planner import Split
+from hybridray.jobs.reports import SplitRun
+from hybridray.jobs.results import COMMIT_SECONDS, Results, Subject
+from hybridray.jobs.selection import Census, Selection
+from hybridray.jobs.slots import Slot
+from hybridray.model import cells
+from hybridray.model.cells import BODY, FAILURE, STAMP
+from hybridray.model.text import to_text
+from hybridray.objects.pages import Page, Pages
+from hybridray.objects.writer import Writer
+from hybridray.stores.heartbeat import Heartbeat
+from hybridray.strategies import Timing
+
+TRIAL = 20  # failures, with no success, after which a function is in doubt
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    split: Split
+    proven: bool = False  # whether the function has succeeded in this job
+    resumed: bool = False  # whether an attempt may have committed results without reporting them
+    deaths: int = 0  # of workers, on this one object
+    verdict: str | None = None  # the failure to record, without calling the function
+
+
+@dataclass
+class Outcome:
+    computed: int = 0
+    census: Census = field(default_factory=Census)
+    gave_up: bool = False  # it stopped at `TRIAL` failures
+    traceback: str | None = None  # of the first failure
+    timings: dict[str, list[Timing]] = field(default_factory=dict)
+    run: SplitRun | None = None
+
+
+@dataclass(frozen=True)
+class Extraction:
+    collection: str
+    name: str
+    stamp: str
+    extractor: Extractor
+    cost_key: str
+    lease: bytes
+    started: int
+    retry_errors: bool
+
+    @property
+    def modules(self) -> Sequence[str]:
+        return [module] if (module := module_of(self.extractor.function)) else []
+
+    def __call__(self, slot: Slot, task: Task) -> Outcome:
+        return _Run(self, slot, task).run()
+
+
+class _Batch(NamedTuple):
+    page: Page  # the objects to compute
+    digests: list[Any]
+    copies: list[tuple[Subject, Any]]  # the others, with an identical object's result
+    bytes: int
+
+
+class _GaveUp(Exception):
+    pass
+
+
+class _Run:
+    def __init__(self, job: Extraction, slot: Slot, task: Task) -> None:
+        self._job, self._slot, self._task = job, slot, task
+        data_type = slot.storage.data_type(job.collection)
+        self._inputs = derivations.derivation_of(data_type, job.name, job.stamp).inputs
+        self._selection = Selection(
+            data_type, self._inputs, job.name, retry_before=job.started if job.retry_errors else 0
+        )
+        self._fetcher = Fetcher(slot.storage, job.collection)
+        self._pages = self._selection.pages(slot.storage, self._fetcher.reader)
+        self._results = Results(
+            Writer(slot.storage, job.lease), data_type, job.name, job.started, slot.advance
+        )
+        self._ids = task.split.joined_ids.split(b"\0")[:-1]
+        self._originals = task.split.joined_originals.split(b"\0")[:-1]
+        self._outcome = Outcome()
+        self._passed = Census()  # apart from the outcome's, since another thread may count it
+        self._resumed = 0
+        self._failures = 0
+
+    def run(self) -> Outcome:
+        outcome, split, began = self._outcome, self._task.split, cells.now()
+        watch = Heartbeat(COMMIT_SECONDS, self._results.commit_if_overdue)
+        try:
+            self._work()
+        except _GaveUp:
+            outcome.gave_up = True
+        finally:
+            watch.stop()
+            self._results.commit()
+        outcome.census.add(self._passed)
+        outcome.computed += self._resumed
+        outcome.timings |= {costs.store_key(store): timed for store, timed in self._fetcher.timings.items()}
+        times = (began - self._job.started) / 1e6, (cells.now() - began) / 1e6
+        outcome.run = SplitRun(
+            self._slot.node,
+            split.objects,
+            split.stores,
+            split.seconds,
+            *times,
+            self._fetcher.seconds,
+            self._results.seconds,
+        )
+        return outcome
+
+    def _work(self) -> None:
+        fetcher, results, timings = self._fetcher, self._results, []
+        parts = batches(self._task.split.sizes, self._job.extractor.batch_size or 1)
+        overlap = self._slot.remote
+        for batch in fetcher.run_ahead(
+            parts, self._load, lambda batch: blobs_of(batch.page, self._inputs), overlap
+        ):
+            for subject, value in batch.copies:
+                self._settle(subject, value)
+            if batch.page:
+                call = self._built()
+                began, computed = time.perf_counter() - results.seconds, self._outcome.computed
+                self._compute(call, batch)
+                seconds = time.perf_counter() - results.seconds - began - fetcher.read_seconds()
+                if self._outcome.computed > computed:
+                    timings.append(Timing(len(batch.page), batch.bytes, seconds))
+        self._outcome.timings[self._job.cost_key] = timings
+
+    def _load(self, part: slice) -> _Batch:
+        """Reads the cells again, as the objects may have changed since the plan."""
+        page = self._pages.read(self._ids[part])
+        wanted = self._selection.sift(page, self._passed).wanted
+        if self._task.resumed:
+            self._claim_earlier_attempt(page)
+        size = int(self._task.split.sizes[part].mean() * (len(wanted) - wanted.count(None)))
+        page, digests = page.only(wanted), list(filter(None, wanted))
+        if not self._originals or not page:
+            return _Batch(page, digests, [], size)
+        shared = self._shared(self._originals[part])
+        subjects: list[Subject] = list(zip(page.ids, page.heads, digests, strict=True))
+        alone = [digest not in shared for digest in digests]
+        copies = [(subject, shared[subject[2]]) for subject in subjects if subject[2] in shared]
+        return _Batch(page.only(alone), [digest for digest in digests if digest not in shared], copies, size)
+
+    def _claim_earlier_attempt(self, page: Page) -> None:
+        name = self._job.name
+        ours = sum(
+            bool(result and cell and result[:1] != FAILURE and cells.written_at(cell) >= self._job.started)
+            for result, cell in zip(page.results(name), page.columns[name], strict=True)
+        )
+        self._passed.up_to_date -= ours
+        self._resumed += ours
+
+    def _shared(self, originals: list[bytes]) -> dict[bytes | None, Any]:
+        """This function's results for the originals, by the digest of their inputs."""
+        storage, name, stamp = self._slot.storage, self._job.name, bytes.fromhex(self._job.stamp)
+        pages = Pages(storage, self._selection.data_type, [name], readers=self._fetcher.reader)
+        page = pages.read(list(set(originals)))
+        rows = zip(
+            page.digests(self._inputs), page.results(name), page.columns[name], page.values(name), strict=True
+        )
+        return {
+            digest: value
+            for digest, result, cell, value in rows
+            if result and cell and result[:1] != FAILURE and cell[BODY + 1 : BODY + 1 + STAMP] == stamp
+        }
+
+    def _built(self) -> Any:
+        try:
+            return None if self._task.verdict else self._job.extractor.call
+        except Exception as error:
+            raise JobFailed(f"the extractor could not be built:\n{_traceback(error)}") from error
+
+    def _compute(self, call: Any, batch: _Batch) -> None:
+        page, size = batch.page, self._job.extractor.batch_size
+        subjects = list(zip(page.ids, page.heads, batch.digests, strict=True))
+        columns = [page.values(name) for name in self._inputs]
+        if verdict := self._task.verdict:
+            for subject in subjects:
+                self._outcome.census.errors[to_text(subject[0])] = self._results.fail(subject, verdict)
+        elif size:
+            for start in range(0, len(page), size):
+                self._call_on(
+                    call, subjects[start : start + size], [column[start : start + size] for column in columns]
+                )
+        else:
+            for subject, arguments in zip(subjects, zip(*columns, strict=True), strict=True):
+                try:
+                    value = call(*arguments)
+                except (Exception, SystemExit) as error:
+                    self._fail(subject, error)
+                else:
+                    self._settle(subject, value)
+
+    def _call_on(self, call: Any, subjects: list[Subject], columns: list[list[Any]]) -> None:
+        """A batch that fails is tried again singly, so that only the guilty objects fail."""
+        try:
+            found = _one_each(call(*map(list, columns)), len(subjects))
+        except (Exception, SystemExit) as error:
+            if len(subjects) == 1 or self._fetcher.outage:
+                self._fail(subjects[0], error)
+                return
+        else:
+            for subject, value in zip(subjects, found, strict=True):
+                self._settle(subject, value)
+            return
+        for n, subject in enumerate(subjects):
+            self._call_on(call, [subject], [[column[n]] for column in columns])
+
+    def _settle(self, subject: Subject, value: Any) -> None:
+        if self._fetcher.outage:  # the function caught it, so its result is not to be trusted
+            raise self._fetcher.outage
+        try:
+            self._results.add(subject, value)
+        except (Unavailable, JobFailed):
+            raise
+        except Exception as error:
+            self._fail(subject, error)
+        else:
+            self._outcome.computed += 1
+            self._results.commit_if_due()
+
+    def _fail(self, subject: Subject, error: BaseException) -> None:
+        if self._fetcher.outage:
+            raise self._fetcher.outage
+        outcome, id = self._outcome, to_text(subject[0])
+        cause = str(error) if isinstance(error, HybridRayError) else f"{type(error).__name__}: {error}"
+        outcome.census.errors[id] = self._results.fail(subject, cause.removesuffix(": "))
+        outcome.traceback = outcome.traceback or f"On {id!r}:\n{_traceback(error)}"
+        self._failures += 1
+        if self._failures == TRIAL and not (self._task.proven or outcome.computed):
+            raise _GaveUp
+        self._results.commit_if_due()
+
+
+def _one_each(returned: Any, count: int) -> list[Any]:
+    """A batch function gives a value for each object, or a dict with such a list for each field."""
+    if isinstance(returned, dict):
+        columns = [_one_each(column, count) for column in returned.values()]
+        return [{key: column[n] for key, column in zip(returned, columns, strict=True)} for n in range(count)]
+    if isinstance(returned, str | bytes) or not hasattr(returned, "__iter__"):
+        raise Invalid(f"a batch function returns a list of results, not {type(returned).__name__}")
+    if len(found := list(returned)) != count:
+        raise Invalid(f"the batch function returned {len(found)} results for {count} objects")
+    return found
+
+
+def _traceback(error: BaseException) -> str:
+    """From the user's code down."""
+    below = error.__traceback__ and error.__traceback__.tb_next
+    return "".join(traceback.format_exception(type(error), error, below)).rstrip()

@@ -1,0 +1,100 @@
+"""Where work runs: the interface between a job and its slots, and the one slot of `in_process`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from hybridray.errors import Unavailable
+from hybridray.jobs import planner
+from hybridray.jobs.planner import Plan, Request
+from hybridray.objects.storage import Storage
+from hybridray.stores.backends import SQLITE, back_end
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What a task has where it runs."""
+
+    storage: Storage
+    node: str
+    advance: Callable[[int], None]  # tells the job that so many more objects are done
+    remote: bool  # whether its reads wait on another process
+
+
+class Work(Protocol):
+    """A job's part that is sent to each worker once, and called for each task."""
+
+    @property
+    def modules(self) -> Sequence[str]:
+        """The user's modules that it has code from."""
+
+    def __call__(self, slot: Slot, task: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A task that gave no result. Only a worker's death can be the fault of an object."""
+
+    cause: str
+    worker_died: bool = False
+    error: Unavailable | None = None  # if a store was out of reach
+
+
+class Slots(Protocol):
+    """A job's slots. Closing them stops every task that still runs."""
+
+    def size(self) -> tuple[int, int]:
+        """The nodes that can run the job now, and the slots on them."""
+
+    def plan(self, request: Request) -> Plan: ...
+
+    def has_room(self) -> bool: ...
+
+    def start(self, work: Work, task: object, hosts: Sequence[str] = ()) -> None: ...
+
+    def finished(self) -> list[tuple[Any, Any]]:
+        """Waits a moment for tasks to end. Gives each with its result or `Lost`, and raises other errors."""
+
+    def close(self) -> None: ...
+
+
+def uses_servers(storage: Storage) -> bool:
+    entries = storage.known_catalogue().stores.values()
+    on_server = any(entry.url != "inline" and not back_end(entry.url).direct for entry in entries)
+    return on_server or storage.location.settings.metastore != SQLITE
+
+
+class OwnProcess:
+    """Runs each task as it is started."""
+
+    def __init__(self, storage: Storage, on_progress: Callable[[int], None]) -> None:
+        self._slot = Slot(storage, "this process", self._advance, uses_servers(storage))
+        self._on_progress = on_progress
+        self._done = 0
+        self._finished: list[tuple[Any, Any]] = []
+
+    def size(self) -> tuple[int, int]:
+        return 1, 1
+
+    def plan(self, request: Request) -> Plan:
+        return planner.plan(self._slot.storage, request)
+
+    def has_room(self) -> bool:
+        return not self._finished
+
+    def start(self, work: Work, task: object, hosts: Sequence[str] = ()) -> None:
+        try:
+            self._finished.append((task, work(self._slot, task)))
+        except Unavailable as error:
+            self._finished.append((task, Lost(str(error), error=error)))
+
+    def finished(self) -> list[tuple[Any, Any]]:
+        finished, self._finished = self._finished, []
+        return finished
+
+    def close(self) -> None:
+        """No task outlives its start."""
+
+    def _advance(self, objects: int) -> None:
+        self._done += objects
+        self._on_progress(self._done)

@@ -1,0 +1,90 @@
+"""A warehouse: a folder that holds collections, or names the servers that do."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from hybridray.collection import Collection
+from hybridray.errors import Invalid
+from hybridray.files.ingest import Ingest, IngestReport, source_folder
+from hybridray.language.statements import CreateFeatureType, Statement
+from hybridray.model.catalogue import Catalogue
+from hybridray.objects.opening import Opening
+from hybridray.objects.storage import Storage
+from hybridray.progress import Progress
+
+
+def open(path: str | os.PathLike[str], *, create: bool = False) -> "Warehouse":
+    """Opens the warehouse in a folder. Without `create`, a missing one is an error."""
+    if not os.fspath(path):
+        raise Invalid("a warehouse needs a folder, and the path is empty")
+    return Warehouse(Opening(Storage.open(Path(path).expanduser().resolve(), create)))
+
+
+class Warehouse:
+    """Get one from `hybridray.open`. Threads may share it, and several processes may open it at once."""
+
+    def __init__(self, opening: Opening) -> None:
+        self._opening = opening
+        self._storage = opening.storage
+        self.path = opening.storage.location.folder
+
+    def __repr__(self) -> str:
+        return f"<Warehouse {self.path}>"
+
+    def __getitem__(self, collection: str) -> Collection:
+        self._storage.data_type(collection)
+        return Collection(self._opening, collection)
+
+    def __contains__(self, collection: object) -> bool:
+        return collection in self._storage.catalogue().data_types
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the collections."""
+        return iter(self._storage.catalogue().data_types)
+
+    def ingest(
+        self,
+        collection: str,
+        source: str | os.PathLike[str],
+        *,
+        prefix: str = "",
+        replace: bool = False,
+        progress: bool = True,
+    ) -> IngestReport:
+        """Stores the new and changed files of a folder, making the collection if need be."""
+        folder = source_folder(source)
+        with self._opening.writer() as writer, Progress("ingest", "files", progress) as shown:
+            return Ingest(writer, collection, folder, prefix, replace).run(shown)
+
+    def execute(self, script: str, params: Sequence[object] = ()) -> None:
+        """Runs CREATE FeatureType and CREATE DataType statements: all of them, or none."""
+        from hybridray.language.definitions import parse_script  # Lark is slow to import
+
+        if params:
+            raise Invalid("a definition takes no parameters")
+        statements = parse_script(script)
+
+        def define(catalogue: Catalogue) -> Catalogue:
+            for statement in statements:
+                catalogue = self._defined(catalogue, statement)
+            return catalogue
+
+        self._storage.alter(define)
+
+    def close(self) -> None:
+        self._opening.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def _defined(self, catalogue: Catalogue, statement: Statement) -> Catalogue:
+        if isinstance(statement, CreateFeatureType):
+            store = statement.store and self._storage.placement.checked(statement.store)
+            return catalogue.create_feature_type(statement.name, statement.base, store)
+        return catalogue.create_data_type(statement.name, statement.features, statement.key, statement.mixins)
