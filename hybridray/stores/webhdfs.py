@@ -9,11 +9,12 @@ from contextlib import suppress
 from functools import partial
 from getpass import getuser
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import requests
 from hdfs import Client, HdfsError
 from hdfs.client import _Request
+from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
 from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
@@ -29,7 +30,6 @@ T = TypeVar("T")
 
 SCHEMES = {"webhdfs": ("http", 9870), "swebhdfs": ("https", 9871)}
 PIECE_BYTES = 256 << 10
-AHEAD_BYTES = 24 << 20
 
 _CLIENT_ERRORS = (HdfsError, OSError, HTTPError, KeyError, TypeError)
 _LASTING = re.compile(
@@ -38,19 +38,18 @@ _LASTING = re.compile(
 )
 
 
-class _Ahead(NamedTuple):
-    held: bytes = b""
-    used: int = 0  # of what is held
-    run: int = 0  # the bytes read in a row so far
-
-
 class _Client(Client):  # type: ignore[misc]
-    """Adds two operations that the library lacks. They fail over between NameNodes as its own do."""
+    """Adds the operations that the library lacks. They fail over between NameNodes as its own do."""
 
     _get_file_block_locations = _Request("GET")
 
     def blocks(self, path: str) -> Any:
         return self._get_file_block_locations(path).json()["BlockLocations"]["BlockLocation"]
+
+    def open(self, path: str, start: int, length: int | None) -> BaseHTTPResponse:
+        """A transfer that can outlast a `with` block."""
+        transfer: BaseHTTPResponse = self._open(path, offset=start, length=length).raw
+        return transfer
 
     def replace(self, source: str, target: str) -> None:
         self._rename(source, destination=self.resolve(target), renameoptions="OVERWRITE")
@@ -64,7 +63,7 @@ class _Client(Client):  # type: ignore[misc]
 
 
 class WebHDFSStore(BlobStore):
-    rate = Rate(per_object=15e-3, per_byte=1 / 300e6)
+    rate = Rate(per_object=6e-3, per_byte=1 / 400e6)
 
     def __init__(self, address: Address) -> None:
         address.allow("auth", "ca", "cert", "delegation", "key")
@@ -84,7 +83,8 @@ class WebHDFSStore(BlobStore):
             f"{protocol}://{f'[{host}]' if ':' in host else host}:{port}"
             for host, port in address.servers(default_port)
         ]
-        self._ahead: OrderedDict[tuple[bytes, int], _Ahead] = OrderedDict()  # by locator and next byte
+        # Where recent reads ended, by process, locator and offset, with the transfer if it is still open.
+        self._ends: OrderedDict[tuple[int, bytes, int], BaseHTTPResponse | None] = OrderedDict()
         self._pool = Pool(address.connections, self._connect, _Client.close)
         self._retries = Retries(address, is_transient=lambda error: not _LASTING.search(str(error)))
 
@@ -92,21 +92,10 @@ class WebHDFSStore(BlobStore):
         return [self._call("write to", _Upload(self._address, lease, blob).attempt) for blob in blobs]
 
     def read(self, locator: bytes, start: int, length: int) -> bytes:
-        """A request costs as much as megabytes do, so a read that continues another also reads ahead."""
-        held, used, run = self._ahead.pop((locator, start), _Ahead())
-        if len(held) - used < length:
-            buffer, ahead = io.BytesIO(), min(8 * run, AHEAD_BYTES)
-            buffer.write(held[used:])
-            while buffer.tell() < length:
-                self._call("read", partial(self._fill, buffer, _path(locator), start, length, ahead))
-            held, used = buffer.getvalue(), 0
-        data = held[used : used + length]
-        rest = (held, used + length) if used + length < len(held) else (b"", 0)
-        self._ahead[locator, start + length] = _Ahead(*rest, run + length)
-        with suppress(KeyError):  # threads race to trim it
-            while len(self._ahead) > self._address.connections:
-                self._ahead.popitem(last=False)
-        return data
+        buffer = io.BytesIO()
+        while buffer.tell() < length:  # a read that breaks midway resumes there
+            self._call("read", partial(self._fill, buffer, locator, start, start + length))
+        return buffer.getvalue()
 
     def hosts(self, locator: bytes) -> list[str]:
         held: Counter[str] = Counter()
@@ -149,28 +138,43 @@ class WebHDFSStore(BlobStore):
 
     def close(self) -> None:
         self._pool.close()
+        self._keep_ends(0)
 
-    def _fill(
-        self, buffer: io.BytesIO, path: str, start: int, length: int, ahead: int, client: _Client
-    ) -> None:
-        """Adds to what `buffer` has of a range. A read that breaks midway is resumed by the next call."""
-        had = buffer.tell()
+    def _fill(self, buffer: io.BytesIO, locator: bytes, start: int, stop: int, client: _Client) -> None:
+        """Adds something to what `buffer` has of a range, or raises.
+
+        A request costs as much as megabytes do. So a read that continues another asks for the rest of the
+        file, and leaves the transfer open for the next.
+        """
+        path, first = _path(locator), start + buffer.tell()
+        here = os.getpid(), locator, first
+        length = None if here in self._ends else stop - first
+        transfer = self._ends.pop(here, None)
         failure: Exception = OSError(f"no DataNode sent {path}")
         try:
-            with client.read(path, start + had, length + ahead - had) as file:
-                while piece := file.read(PIECE_BYTES):
-                    buffer.write(piece)
+            transfer = transfer or client.open(path, first, length)
+            while (left := stop - start - buffer.tell()) and (piece := transfer.read(min(left, PIECE_BYTES))):
+                buffer.write(piece)
         except (HdfsError, HTTPError) as error:
             failure = error
-        if buffer.tell() > had:
+        if (end := start + buffer.tell()) == stop and transfer:
+            self._ends[os.getpid(), locator, end] = None if transfer.closed else transfer
+            self._keep_ends(self._address.connections)
+        if end > first:
             return
         # Damage and a DataNode's outage look alike from here, so only the NameNode's word makes it damage.
         size = _if_there(lambda: client.status(path)["length"])
         if size is None and not _if_there(lambda: client.status(MARKER)):
             raise Unavailable(f"{self._address} has no {MARKER}: its folder has been moved or removed")
-        if size is None or size < start + length:
+        if size is None or size < stop:
             raise Corrupt(f"{client.resolve(path)} is {'gone' if size is None else 'cut short'}")
         raise failure
+
+    def _keep_ends(self, most: int) -> None:
+        with suppress(KeyError):  # threads race to trim them
+            while len(self._ends) > most:
+                if transfer := self._ends.popitem(last=False)[1]:
+                    transfer.close()
 
     def _names(self, folder: str) -> list[str]:
         return self._call("list", lambda client: _if_there(lambda: client.list(folder))) or []

@@ -38,3 +38,10 @@ hbase = server_fixture("hbase")
 s3 = server_fixture("s3")
 postgresql = server_fixture("postgresql")
 mariadb = server_fixture("mariadb")
+
+
+@pytest.fixture(scope="session")
+def spare_hdfs(servers, hdfs):
+    """A second HDFS, which can be killed without taking HBase along."""
+    with type(hdfs)(servers.folder / "spare_hdfs") as server:
+        yield server

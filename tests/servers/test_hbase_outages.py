@@ -121,16 +121,19 @@ def test_a_kill_of_every_daemon_loses_nothing_acknowledged(hdfs, hbase):
                 assert store.read(locator, 0, size) == content(n, size)
 
 
-def test_without_its_datanode_a_blob_is_unavailable_and_not_damaged(hdfs):
-    with closing(WebHDFSStore(Address.parse(f"{hdfs.url}-datanode{IMPATIENT}"))) as store:
-        (locator,) = store.put(b"lease", [NewBlob(b"data", 4, b"3")])
-        hdfs.kill("datanode")
+def test_without_its_datanode_a_blob_is_unavailable_and_not_damaged(spare_hdfs):
+    with closing(WebHDFSStore(Address.parse(f"{spare_hdfs.url}-datanode{IMPATIENT}"))) as store:
+        data = os.urandom(30 << 20)  # more than sockets hold
+        (locator,) = store.put(b"lease", [NewBlob(data, len(data), b"3")])
+        start = store.read(locator, 0, 1) + store.read(locator, 1, 1)  # which leaves a transfer open
+        spare_hdfs.kill("datanode")
         try:
             with pytest.raises(Unavailable):
-                store.read_many([(locator, 4)])
+                store.read(locator, 2, len(data) - 2)
         finally:
-            hdfs.restart()
-        assert store.read(locator, 0, 4) == b"data"
+            spare_hdfs.restart()
+        is_same = start + store.read(locator, 2, len(data) - 2) == data
+        assert is_same
 
 
 def test_a_call_waits_for_the_gateway_to_come_back(hbase):

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
+import psutil
 import pytest
 
 from hybridray.errors import Corrupt, Invalid, Unavailable
@@ -19,6 +20,7 @@ from hybridray.stores.address import Address
 from hybridray.stores.incoming import NewBlob
 from hybridray.stores.webhdfs import WebHDFSStore
 from hybridray.testing import BlobStoreContract
+from hybridray.testing.at_once import in_forks
 from hybridray.testing.servers.hdfs import BLOCK_BYTES
 from hybridray.testing.servers.process import HOST, free_port
 
@@ -139,7 +141,24 @@ def test_small_reads_in_a_row_take_few_requests(locator, front, root):
     parts = [store.read(locator, at, min(step, len(DATA) - at)) for at in range(0, len(DATA), step)]
     is_same = b"".join(parts) == DATA
     assert is_same
-    assert len(queries) <= 4
+    assert len(queries) == 2
+
+
+def test_transfers_left_open_are_few_and_stay_with_their_process(hdfs, locator, root):
+    def connections():
+        return len(psutil.Process().net_connections())
+
+    def read_on(worker):
+        return store.read(locator, 9200, 1 << 20) == DATA[9200:][: 1 << 20]
+
+    before = connections()
+    with closing(opened(f"webhdfs://{HOST}:{hdfs.port}{root}?connections=2")) as store:
+        for at in range(0, 10_000, 1000):
+            assert store.read(locator, at, 100) + store.read(locator, at + 100, 100) == DATA[at : at + 200]
+        assert connections() <= before + 3  # one is to the NameNode
+        assert in_forks(read_on, 2) == [True, True]
+        assert read_on(0)
+    assert connections() <= before
 
 
 def test_a_broken_read_resumes_where_it_broke(locator, front, root):

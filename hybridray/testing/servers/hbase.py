@@ -34,7 +34,10 @@ HURRY = {
 
 
 class HBase(Server):
-    """Its files are on `hdfs`, since a local file system would lose writes in a kill."""
+    """Its files are on `hdfs`, since a local file system would lose writes in a kill.
+
+    HBase aborts when that goes away, so whoever kills `hdfs` should kill and restart this as well.
+    """
 
     def __init__(self, folder: Path, hdfs: HDFS) -> None:
         super().__init__(folder)

@@ -118,7 +118,7 @@ class Server(ABC):
 
     def _spawn(self, daemon: Daemon) -> None:
         assert self._guard, "the server has not been started"
-        with self._log(daemon).open("ab") as log:
+        with self._log(daemon.name).open("ab") as log:
             self._running[daemon.name] = subprocess.Popen(
                 daemon.command,
                 cwd=self.folder,
@@ -133,19 +133,23 @@ class Server(ABC):
     def _wait_for(self, daemon: Daemon) -> None:
         deadline = time.monotonic() + START_SECONDS
         cause = None
-        while self._running[daemon.name].poll() is None and time.monotonic() < deadline:
+        while time.monotonic() < deadline:
+            if ended := [name for name, process in self._running.items() if process.poll() is not None]:
+                raise self._failure(ended[0])
             try:
                 if daemon.is_ready():
                     return
             except Exception as error:
                 cause = error
             time.sleep(0.1)
-        log = self._log(daemon)
-        tail = log.read_bytes()[-LOG_TAIL:].decode(errors="replace")
-        raise Unavailable(f"{daemon.name} did not start; {log} ends:\n{tail}") from cause
+        raise self._failure(daemon.name) from cause
 
-    def _log(self, daemon: Daemon) -> Path:
-        return self.folder / f"{daemon.name}.log"
+    def _failure(self, name: str) -> Unavailable:
+        tail = self._log(name).read_bytes()[-LOG_TAIL:].decode(errors="replace")
+        return Unavailable(f"{name} did not start; {self._log(name)} ends:\n{tail}")
+
+    def _log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
 
 
 def free_port() -> int:

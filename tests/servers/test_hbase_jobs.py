@@ -1,0 +1,90 @@
+"""A warehouse on HBase and HDFS, whose servers are killed during an ingest and during a job."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+import hybridray as hr
+from hybridray.stores.hbase import HBaseStore
+from hybridray.stores.webhdfs import WebHDFSStore
+
+SIZES = [0, 10, 3000, 4000] * 20 + [20_000] * 12 + [9 << 20]
+FILES = {f"{n:03}.bin": random.Random(n).randbytes(size) for n, size in enumerate(SIZES)}
+
+
+@pytest.fixture
+def archive(spare_hdfs, hbase, tmp_path):
+    name = tmp_path.name
+    (path := tmp_path / "archive").mkdir()
+    (path / "hybridray.toml").write_text(
+        f'metastore = "{hbase.url}-{name}?patience=1"\n'
+        f'stores.tiny.url = "{hbase.url}-{name}?patience=1"\n'
+        'stores.small.below = "10KiB"\n'
+        f'stores.large.url = "{spare_hdfs.url}-{name}?patience=1"\n'
+    )
+    yield path
+    spare_hdfs.restart()
+    hbase.restart()
+
+
+def test_an_ingest_outlives_a_kill_of_each_server(archive, spare_hdfs, hbase, folder, monkeypatch):
+    def kill_after(owner, method, server):
+        def once(*arguments):
+            monkeypatch.undo()
+            result = getattr(owner, method)(*arguments)
+            server.kill()
+            return result
+
+        monkeypatch.setattr(owner, method, once)
+
+    source = folder(FILES)
+    with hr.open(archive, create=True) as warehouse:
+        assert not warehouse.ingest("files", source, prefix="first/").errors
+        for prefix, store, server in ("second/", WebHDFSStore, spare_hdfs), ("third/", HBaseStore, hbase):
+            kill_after(store, "put", server)
+            with pytest.raises(hr.Unavailable, match=r"cannot .*(hbase|webhdfs)://"):
+                warehouse.ingest("files", source, prefix=prefix)
+            server.restart()
+            assert not warehouse.ingest("files", source, prefix=prefix).errors
+    with hr.open(archive) as warehouse:
+        blobs = {found.id: found["data"] for found in warehouse["files"].scan(["data"])}
+        assert len(blobs) == 3 * len(FILES)
+        assert [id for id, blob in blobs.items() if blob.read() != FILES[id.partition("/")[2]]] == []
+        assert {blob.store for blob in blobs.values()} == {"tiny", "large"}
+
+
+@pytest.mark.parametrize("victim", ["spare_hdfs", "hbase"])
+def test_an_extract_outlives_a_kill(archive, request, victim, folder, ray_cluster, tmp_path):
+    server = request.getfixturevalue(victim)
+    reached, killed = tmp_path / "reached", tmp_path / "killed"
+
+    def tail(blob):
+        if blob.size > 8 << 20:  # it streams, so it is read after the kill
+            reached.touch()
+            while not killed.exists():
+                time.sleep(0.05)
+        with blob.open() as file:
+            return file.read()[-8:].hex()
+
+    with hr.open(archive, create=True) as warehouse, ThreadPoolExecutor() as threads:
+        warehouse.ingest("files", folder(FILES))
+        files = warehouse["files"]
+        job = threads.submit(files.extract, "tail", tail, version=1)
+        try:
+            while not (reached.exists() or job.done()):
+                time.sleep(0.05)
+            assert not job.done(), job.result()
+            server.kill()
+        finally:
+            killed.touch()
+        time.sleep(1)
+        server.restart()
+        with suppress(hr.JobFailed, hr.Unavailable):  # it may stop, if it says so and can resume
+            assert job.result().failed == 0
+        report = files.extract("tail", tail, version=1)
+        assert (report.failed, report.computed + report.up_to_date) == (0, len(FILES))
+        tails = {found.id: found["tail"] for found in files.scan(["tail"])}
+        assert tails == {path: data[-8:].hex() for path, data in FILES.items()}
