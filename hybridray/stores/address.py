@@ -12,8 +12,8 @@ from hybridray.errors import Invalid
 COMMON_OPTIONS = ("timeout", "connections", "patience")
 CONNECT_SECONDS = 3.0
 
-_URL = re.compile(r"([a-z][a-z0-9+.-]*)://(?:([^/?]*)@)?([^/?@]*)([^?@]*)(?:\?(.*))?")
-_HOST = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?")
+_URL = re.compile(r"([a-z][a-z0-9+.-]*)://(?:([^/?]*)@)?([^/?@]*)([^?@]*)(?:\?([^@]*))?")
+_HOST = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63}\.?))(?::([0-9]{1,5}))?")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _SECRET_OPTION = re.compile("password|passwd|pwd|secret|token|delegation", re.IGNORECASE)
 
@@ -37,7 +37,10 @@ class Address:
     def parse(cls, url: str, title: str = "the store") -> "Address":
         """No error quotes the URL, since one that cannot be parsed may hold a password anywhere."""
         if not (match := _URL.fullmatch(url)):
-            raise Invalid(f"{title} needs a URL like scheme://user:${{PASSWORD}}@host:port/path?option=value")
+            raise Invalid(
+                f"{title} needs a URL like scheme://user:${{PASSWORD}}@host:port/path?option=value, "
+                "with any other @ written as %40"
+            )
         scheme, login, hosts, path, query = match.groups("")
         user, _, password = login.partition(":")
         pairs = [pair.partition("=")[::2] for pair in query.split("&") if pair]

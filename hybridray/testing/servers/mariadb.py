@@ -1,6 +1,6 @@
 """MariaDB if it is on PATH. conda-forge has no MariaDB server, so otherwise it is MySQL from there."""
 
-import secrets
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ class MariaDB(Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.port = free_port()
-        self._password = secrets.token_hex(16)
+        self._password = os.environ.get(PASSWORD) or os.urandom(16).hex()
 
     @property
     def url(self) -> str:
@@ -47,10 +47,11 @@ class MariaDB(Server):
             mysqld = find_program("mysqld", "mysql-server")
             run(mysqld, *options, "--initialize-insecure")
             self._command = [mysqld, *options, "--mysqlx=OFF", "--skip-log-bin"]
+        password = pymysql.converters.escape_string(self._password)
         (self.folder / "start.sql").write_text(
             f"DROP USER IF EXISTS root@localhost, root@'{HOST}', root@'::1';\n"
             f"CREATE DATABASE IF NOT EXISTS {DATABASE};\n"
-            f"CREATE USER IF NOT EXISTS {USER}@'{HOST}' IDENTIFIED BY '{self._password}';\n"
+            f"CREATE USER IF NOT EXISTS {USER}@'{HOST}' IDENTIFIED BY '{password}';\n"
             f"GRANT ALL ON {DATABASE}.* TO {USER}@'{HOST}';\n"
         )
 

@@ -1,6 +1,6 @@
 """PostgreSQL, with a password."""
 
-import secrets
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ class PostgreSQL(Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.port = free_port()
-        self._password = secrets.token_hex(16)
+        self._password = os.environ.get(PASSWORD) or os.urandom(16).hex()
 
     @property
     def url(self) -> str:

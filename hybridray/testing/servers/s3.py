@@ -1,6 +1,6 @@
 """S3, served by MinIO."""
 
-import secrets
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -21,7 +21,7 @@ class S3(Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.port = free_port()
-        self._secret = secrets.token_hex(16)
+        self._secret = os.environ.get(SECRET) or os.urandom(16).hex()
 
     @property
     def url(self) -> str:

@@ -1,0 +1,200 @@
+"""Warehouses on S3, SQL and FastDFS servers that are killed, misnamed or given the wrong secret."""
+
+import logging
+import os
+import pickle
+import random
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+
+import hybridray as hr
+from hybridray.objects.storage import Location
+from hybridray.objects.writer import Writer
+from hybridray.testing.servers import mariadb, postgresql, s3
+from hybridray.testing.servers.process import HOST, free_port
+from tests.servers.fastdfs_double import Cluster
+
+# Set on import, before any test starts Ray, whose nodes need them too.
+SECRETS = {
+    name: os.environ.setdefault(name, f"p@ss/{os.urandom(8).hex()}")
+    for name in (s3.SECRET, postgresql.PASSWORD, mariadb.PASSWORD)
+}
+SIZES = [0, 10, 3000] * 20 + [20_000] * 20 + [9 << 20]
+FILES = {f"{n:03}.bin": random.Random(n).randbytes(size) for n, size in enumerate(SIZES)}
+
+pytestmark = pytest.mark.slow
+each_server = pytest.mark.parametrize("kind", ["postgresql", "mariadb", "s3", "fastdfs"])
+
+
+@pytest.fixture
+def fastdfs():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def server(kind, servers, request):
+    yield (server := request.getfixturevalue(kind))
+    server.restart()
+
+
+@pytest.fixture
+def archive(kind, server, tmp_path):
+    """Writes the configuration of a warehouse that leans on the server, and returns its folder."""
+    name = f"w{os.urandom(4).hex()}"
+
+    def configure(patience=60, port=None):
+        port = port or getattr(server, "port", None)
+        url = server.url.replace(f":{getattr(server, 'port', None)}/", f":{port}/")
+        if kind == "s3":
+            options = f"?endpoint=http://{HOST}:{port}&patience={patience}"
+            text = f'stores.small.url = "packs+{url}/{name}/small{options}"\n'
+            text += f'stores.large.url = "files+{url}/{name}/large{options}"\n'
+        elif kind == "fastdfs":
+            text = f'stores.large.url = "{f"fastdfs://{HOST}:{port}" if port else url}?patience={patience}"\n'
+        else:
+            text = f'metastore = "{url}?prefix={name}&patience={patience}"\n'
+        below = "1" if kind == "fastdfs" else "1MiB"
+        (tmp_path / "archive").mkdir(exist_ok=True)
+        (tmp_path / "archive/hybridray.toml").write_text(f'{text}stores.small.below = "{below}"')
+        return tmp_path / "archive"
+
+    return configure
+
+
+def wait_until(condition, job):
+    while not (condition() or job.done()):
+        time.sleep(0.01)
+    assert not job.done(), job.result()
+
+
+def contents(collection):
+    return {found.id: found["data"].read() for found in collection.scan(["data"])}
+
+
+@each_server
+def test_writers_ride_out_a_restart_and_lose_nothing(archive, server):
+    written, enough = {}, []
+
+    def write(worker):
+        while not enough:
+            path, data = os.urandom(8).hex(), os.urandom(100 if len(written) % 2 else 6000)
+            files.put({"path": path, "data": data})
+            written[path] = data
+
+    with hr.open(archive(), create=True) as warehouse, ThreadPoolExecutor() as threads:
+        warehouse.execute("CREATE DataType files MIXIN File")
+        files = warehouse["files"]
+        jobs = [threads.submit(write, worker) for worker in range(3)]
+        try:
+            wait_until(lambda: len(written) > 20, jobs[0])
+            server.kill()
+            time.sleep(0.2)
+            server.restart()
+            before = len(written)
+            wait_until(lambda: len(written) > before + 20, jobs[0])
+        finally:
+            enough.append(True)
+        for job in jobs:
+            job.result()
+        assert contents(files) == written
+
+
+@each_server
+def test_an_ingest_stops_at_a_long_outage_and_resumes(archive, server, folder, monkeypatch):
+    source, store = folder(FILES), Writer.store
+
+    def store_then_kill(*arguments):
+        bodies = store(*arguments)
+        server.kill()
+        return bodies
+
+    with hr.open(archive(patience=0.2), create=True) as warehouse:
+        assert not warehouse.ingest("files", source, prefix="first/").errors
+        with monkeypatch.context() as patch, pytest.raises(hr.Unavailable, match=r"cannot .* the .*store"):
+            patch.setattr(Writer, "store", store_then_kill)
+            for prefix in "second/", "third/":  # the kill may come after the last blob of one
+                assert not warehouse.ingest("files", source, prefix=prefix).errors
+        with pytest.raises(hr.Unavailable):
+            warehouse["files"]["first/060.bin"]["data"].read()
+        server.restart()
+        prefixes = "first/", "second/", "third/"
+        for prefix in prefixes[1:]:
+            assert not warehouse.ingest("files", source, prefix=prefix).errors
+        expected = {prefix + path: hash(data) for prefix in prefixes for path, data in FILES.items()}
+        assert {id: hash(data) for id, data in contents(warehouse["files"]).items()} == expected
+
+
+@each_server
+def test_an_extract_outlives_an_outage_and_fails_no_object(archive, server, folder, ray_cluster, tmp_path):
+    reached, killed = tmp_path / "reached", tmp_path / "killed"
+
+    def tail(blob):
+        if blob.size > 8 << 20:  # it streams, so it is read, and its result written, after the kill
+            reached.touch()
+            while not killed.exists():
+                time.sleep(0.02)
+        with blob.open() as file:
+            return file.read()[-8:].hex()
+
+    with hr.open(archive(patience=0.2), create=True) as warehouse, ThreadPoolExecutor() as threads:
+        warehouse.ingest("files", folder(FILES))
+        files = warehouse["files"]
+        job = threads.submit(files.extract, "tail", tail, version=1)
+        try:
+            wait_until(reached.exists, job)
+            server.kill()
+        finally:
+            killed.touch()
+        time.sleep(1)
+        server.restart()
+        with suppress(hr.JobFailed, hr.Unavailable):  # it may stop, if it says so and can resume
+            assert job.result().failed == 0
+        report = files.extract("tail", tail, version=1)
+        assert (report.failed, report.computed + report.up_to_date) == (0, len(FILES))
+        tails = {found.id: found["tail"] for found in files.scan(["tail"])}
+        assert tails == {path: data[-8:].hex() for path, data in FILES.items()}
+
+
+@each_server
+def test_a_wrong_address_is_named_without_waiting_out_the_patience(archive):
+    port = free_port()
+    with pytest.raises(hr.Unavailable, match=rf"cannot .* the (metastore|store '\w+') \(.*:{port}"):
+        hr.open(archive(patience=100_000, port=port), create=True)
+
+
+@pytest.mark.parametrize("kind", ["postgresql", "mariadb", "s3"])
+def test_no_secret_is_stored_or_shown(archive, server, folder, caplog, capfd, monkeypatch):
+    caplog.set_level(logging.DEBUG)
+    path, wrong = archive(patience=0), "wrong-" + os.urandom(8).hex()
+    with hr.open(path, create=True) as warehouse:
+        report = warehouse.ingest("files", folder({"a": bytes(6000)}))
+        blob = warehouse["files"]["a"]["data"]
+        shown = [repr(thing) for thing in (warehouse, report, blob, warehouse._storage.catalogue())]
+    shown.append(repr(pickle.dumps(Location.find(path, create=False))))
+    shown += [repr(file.read_bytes()) for file in path.rglob("*") if file.is_file()]
+    for name in SECRETS:
+        monkeypatch.setenv(name, wrong)
+    with pytest.raises(hr.Unavailable, match=r"\$\{HYBRIDRAY_") as caught, closing(hr.open(path)) as again:
+        again["files"]["a"]["data"].read()
+    shown += [*traceback.format_exception(caught.value), caplog.text, *capfd.readouterr()]
+    assert [secret for secret in (*SECRETS.values(), wrong) if secret[-16:] in "".join(shown)] == []
+
+
+@pytest.mark.parametrize("kind", ["postgresql"])
+def test_a_warehouse_on_servers_outlives_its_folder(archive, s3, folder, tmp_path):
+    text = (archive() / "hybridray.toml").read_text() + "".join(
+        f'\nstores.{name}.url = "{kind}+{s3.url}/{tmp_path.name}/{name}"'
+        for name, kind in (("small", "packs"), ("large", "files"))
+    )
+    first, second = (folder({"hybridray.toml": text.encode()}, name) for name in ("first", "second"))
+    with hr.open(first, create=True) as warehouse:
+        warehouse.ingest("files", folder(FILES))
+    assert sorted(file.name for file in first.iterdir()) == ["hybridray.toml", "metastore.json"]
+    with hr.open(second) as warehouse:
+        found = contents(warehouse["files"])
+        assert [path for path, data in FILES.items() if found[path] != data] == []
