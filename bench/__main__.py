@@ -40,6 +40,9 @@ def main() -> int:
                 rows[work] = list(import_module(f"bench.works.{work}").run(harness))
             except (Failed, Disagreement) as error:
                 failures[work] = str(error)
+            except KeyboardInterrupt:
+                failures[work] = "interrupted"
+                break
 
     versions = {found.name: found.version for name in PACKAGES for found in distributions(name=name)}
     setting = {"scale": options.scale, "repeat": options.repeat, "cores": os.cpu_count(), **versions}

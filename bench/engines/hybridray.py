@@ -78,7 +78,7 @@ def _lookup(trial: Trial) -> Answer:
 
 def _plan(trial: Trial) -> Answer:
     with hr.open(store(trial.files, trial.kept)) as warehouse, trial.timed():
-        splits = warehouse["files"].plan(["data"]).splits
+        splits = warehouse["files"].plan(["unseen"]).splits
     trial.figures["peak_mb"] = peak_mb()
     return {"objects": sum(int(split.objects) for split in splits)}
 

@@ -71,3 +71,21 @@ def test_wrong_usage_is_refused(arguments):
     done = bench(*arguments)
     assert done.returncode == 2
     assert arguments[0] in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_hybridray_and_the_pool_agree_at_a_tiny_scale(tmp_path):
+    report, data = tmp_path / "report.json", tmp_path / "data"
+    done = bench(
+        *["crc32", "ingest", "lookup", "plan"],
+        *["--engines", "hybridray,pool", "--scale", 0.001, "--repeat", 2, "--data", data, "--json", report],
+    )
+    assert done.returncode == 0, done.stderr
+    assert "| crc32 | speed over pool |" in done.stdout
+
+    found = json.loads(report.read_text())
+    assert [row["work"] for row in found["rows"]] == ["crc32", "ingest", "lookup", "plan", "plan"]
+    ours, pool = found["measurements"][:2]
+    assert ours["answer"] == pool["answer"]
+    assert len(ours["repeats"]) == len(pool["repeats"]) == 2
+    assert not list(data.glob("scratch-*"))
