@@ -71,12 +71,16 @@ class TestBlobStore(BlobStoreContract):
     largest = STREAM_ABOVE
 
     @pytest.fixture
-    def connect(self, hbase, id):
-        return lambda: HBaseStore(Address.parse(hbase.url + id.decode()))
+    def connect(self, hbase, table):
+        """One table, emptied after each test, since every table slows the restarts of later tests."""
+        yield lambda: HBaseStore(Address.parse(f"{hbase.url}-blobs"))
+        with table.batch() as batch:
+            for row, cells in table.scan(filter="KeyOnlyFilter()"):
+                batch.put(row, dict.fromkeys(cells, layout.ERASED))
 
     @pytest.fixture
-    def table(self, bare, id):
-        return bare.table(b"hybridray%b._inline" % id)
+    def table(self, bare):
+        return bare.table("hybridray-blobs._inline")
 
     @pytest.fixture
     def peek(self, table):
@@ -95,8 +99,8 @@ class TestBlobStore(BlobStoreContract):
             found = store.read_many([(locators[n], len(contents[n])) for n in chosen])
             assert found == [None if n in (0, 500, 999) else contents[n] for n in chosen]
 
-    def test_an_inline_store_under_the_same_prefix_keeps_apart(self, store, hbase, id):
-        with closing(metastore(hbase.url + id.decode())) as cells:
+    def test_an_inline_store_under_the_same_prefix_keeps_apart(self, store, hbase):
+        with closing(metastore(f"{hbase.url}-blobs")) as cells:
             inline = InlineStore(cells, "blob")
             store.put(b"lease", [NewBlob(b"1", 1, b"3")])
             assert (inline.read_marker(), list(inline.locators())) == (None, [])

@@ -15,17 +15,21 @@ SIZES = [0, 10, 3000, 4000] * 20 + [20_000] * 12 + [9 << 20]
 FILES = {f"{n:03}.bin": random.Random(n).randbytes(size) for n, size in enumerate(SIZES)}
 
 
-@pytest.fixture
-def archive(spare_hdfs, hbase, tmp_path):
-    name = tmp_path.name
-    (path := tmp_path / "archive").mkdir()
+@pytest.fixture(scope="module")
+def archive(spare_hdfs, hbase, tmp_path_factory):
+    path = tmp_path_factory.mktemp("archive")
     (path / "hybridray.toml").write_text(
-        f'metastore = "{hbase.url}-{name}?patience=1"\n'
-        f'stores.tiny.url = "{hbase.url}-{name}?patience=1"\n'
+        f'metastore = "{hbase.url}-jobs?patience=1"\n'
+        f'stores.tiny.url = "{hbase.url}-jobs?patience=1"\n'
         'stores.small.below = "10KiB"\n'
-        f'stores.large.url = "{spare_hdfs.url}-{name}?patience=1"\n'
+        f'stores.large.url = "{spare_hdfs.url}-jobs?patience=1"\n'
     )
-    yield path
+    return path
+
+
+@pytest.fixture(autouse=True)
+def revived(spare_hdfs, hbase):
+    yield
     spare_hdfs.restart()
     hbase.restart()
 
@@ -70,8 +74,8 @@ def test_an_extract_outlives_a_kill(archive, request, victim, folder, ray_cluste
             return file.read()[-8:].hex()
 
     with hr.open(archive, create=True) as warehouse, ThreadPoolExecutor() as threads:
-        warehouse.ingest("files", folder(FILES))
-        files = warehouse["files"]
+        warehouse.ingest(victim, folder(FILES))
+        files = warehouse[victim]
         job = threads.submit(files.extract, "tail", tail, version=1)
         try:
             while not (reached.exists() or job.done()):

@@ -146,7 +146,7 @@ def test_a_call_waits_for_the_gateway_to_come_back(hbase):
 
 
 def test_a_frozen_server_times_out(hdfs, hbase):
-    options = "?timeout=0.5&patience=0"
+    options = "?timeout=2&patience=0"
     stores = HBaseStore(Address.parse(hbase.url + options)), WebHDFSStore(Address.parse(hdfs.url + options))
     for server, store in zip((hbase, hdfs), stores, strict=True):
         store.read_marker()

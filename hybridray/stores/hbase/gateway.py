@@ -38,8 +38,8 @@ class Connection(happybase.Connection):  # type: ignore[misc]
         super().__init__(*server, autoconnect=False)
         link = socket.create_connection(server, address.connect_timeout)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.transport = TCyBufferedTransport(TSocket(sock=link), BUFFER_BYTES)  # type: ignore[no-untyped-call]
-        protocol = TCyBinaryProtocol(self.transport, decode_response=False)  # type: ignore[no-untyped-call]
+        self.transport = TCyBufferedTransport(TSocket(sock=link), BUFFER_BYTES)
+        protocol = TCyBinaryProtocol(self.transport, decode_response=False)
         self.client: Any = TClient(thrift.Hbase, protocol)
         # Another kind of server may accept and then stay silent. A gateway answers this by itself.
         link.settimeout(2 * address.connect_timeout)
