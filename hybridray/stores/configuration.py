@@ -33,7 +33,7 @@ def read_settings(path: Path) -> Settings:
         file = _File.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         if file.metastore != SQLITE:
             metastore_address(file.metastore)
-        if file.placement:
+        if file.placement is not None:
             RULES.check(file.placement)
         return Settings(file.metastore, file.digest, _stores(file), file.placement)
     except ValidationError as error:
@@ -52,7 +52,7 @@ def _stores(file: _File) -> tuple[StoreSetting, ...]:
     stores = {store.name: store for store in Settings().stores}
     for name, given in file.stores.items():
         default = stores.get(name)
-        if not (url := given.url or (default and default.url)):
+        if not (url := given.url if given.url is not None else default and default.url):
             raise Invalid(f"the store {name!r} needs a url; the standard ones are tiny, small and large")
         below = int(given.below) if given.below is not None else default.below if default else None
         stores[name] = StoreSetting(name, url, below)

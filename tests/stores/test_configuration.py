@@ -57,6 +57,7 @@ def test_a_file_changes_and_adds_stores(read, encoding, newline):
         ('stores.small.url = "/mnt/packs"', r"packs\+file:///FOLDER"),
         ('stores.small.url = "packs+file://relative"', r"packs\+file:///FOLDER"),
         ('stores.extra.below = "1MiB"', "needs a url"),
+        ('stores.small.url = ""', "needs a url"),
         ('stores.small.below = "5KiB"', "the same `below`"),
         ('stores.small.below = "many"', "stores.small.below"),
         ('stores.large.below = "1GiB"', "takes whatever is left"),
