@@ -56,5 +56,5 @@ def names(listed: str | None) -> list[str] | None:
 
 
 def id_in(collection: Collection, typed: str) -> str:
-    """An id as typed, or as `scan` spells one that is not UTF-8."""
+    """An id as typed, or as `scan` spells one that is not printable."""
     return typed if typed in collection or read_back(typed) not in collection else read_back(typed)

@@ -21,8 +21,9 @@ def spelled_out(text: str) -> str:
 
 
 def read_back(spelling: str) -> str:
-    """Undoes `spelled_out`."""
-    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), spelling)
+    """Undoes `spelled_out` and `printable`."""
+    escape = r"\\([nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"
+    return re.sub(escape, lambda match: match[0].encode().decode("unicode_escape"), spelling)
 
 
 def printable(text: str) -> str:

@@ -83,9 +83,9 @@ class DataType:
     def needed_for(self, names: Iterable[str]) -> list[str]:
         """The features that must be read to give `names`: fields, and the inputs that prove them current."""
         needed: dict[str, None] = {}
-        waiting = [name for name in names if name != ID]
+        waiting = list(names)
         while waiting:
-            if (name := waiting.pop(0)) not in needed:
+            if (name := waiting.pop(0)) not in needed and name != ID:
                 needed[name] = None
                 derivation = self.feature(name).derivation
                 waiting += [*self.fields(name), *(derivation.inputs if derivation else ())]
