@@ -20,20 +20,7 @@ app = typer.Typer(
     epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some objects failed.",
 )
 
-for command in (
-    demo.demo,
-    objects.ingest,
-    jobs.extract,
-    jobs.plan,
-    jobs.errors,
-    objects.scan,
-    objects.get,
-    objects.put,
-    objects.delete,
-    objects.export,
-    upkeep.stats,
-    upkeep.verify,
-):
+for command in (demo.demo, *objects.COMMANDS, *jobs.COMMANDS, *upkeep.COMMANDS):
     app.command(short_help=command.__doc__)(command)
 
 

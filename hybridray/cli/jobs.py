@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from enum import StrEnum
 from typing import Annotated, Any
@@ -181,3 +182,6 @@ def errors(
         output.print_table(["feature", "id", "error"], rows)
     else:
         print("no errors", file=sys.stderr)
+
+
+COMMANDS: list[Callable[..., None]] = [extract, plan, errors]

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -201,3 +202,6 @@ def export(
         )
         print(f"{counts} ({Size(report.bytes)})")
     output.finish(report.failed)
+
+
+COMMANDS: list[Callable[..., None]] = [ingest, scan, get, put, delete, export]

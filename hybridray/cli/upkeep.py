@@ -1,5 +1,7 @@
 """The commands that look after a warehouse."""
 
+from collections.abc import Callable
+
 import hybridray.warehouse
 from hybridray.cli import output
 from hybridray.cli.arguments import AnyCollection, Json, WarehousePath
@@ -62,3 +64,6 @@ def verify(warehouse: WarehousePath, collection: AnyCollection = None, as_json: 
         read = f"{counted(report.objects, 'object')}, {counted(report.blobs, 'blob')}, {Size(report.bytes)}"
         print(f"{name}: {read}: {f'{report.failed:,} damaged' if report.failed else 'all whole'}")
     output.finish(sum(report.failed for report in reports.values()))
+
+
+COMMANDS: list[Callable[..., None]] = [stats, verify]

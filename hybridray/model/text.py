@@ -22,7 +22,7 @@ def spelled_out(text: str) -> str:
 
 def read_back(spelling: str) -> str:
     """Undoes `spelled_out` and `printable`."""
-    escape = r"\\([nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"
+    escape = r"\\([nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(0[0-9a-f]|10)[0-9a-f]{4})"
     return re.sub(escape, lambda match: match[0].encode().decode("unicode_escape"), spelling)
 
 
