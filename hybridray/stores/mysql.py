@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import pymysql
-from sqlalchemy import Connection, Table, bindparam, func
+from sqlalchemy import Connection, Executable, Table, bindparam, func, select
 from sqlalchemy.dialects.mysql import Insert, insert
 
 from hybridray.errors import Invalid
 from hybridray.stores.address import Address
 from hybridray.stores.sql import SQLMetastore
 from hybridray.stores.sql_database import Database, Row
+from hybridray.stores.sql_tables import FORCE_INDEX
 
 PORT = 3306
 STATEMENT_MARGIN = 32 << 10  # for a statement's text and its key
@@ -44,6 +45,8 @@ class _MySQL(Database):
             raise Invalid(f"{address} takes one host")
         self._packet_bytes = 0
         cells = self.tables.cells
+        # The driver spells out a list by itself, and sooner than SQLAlchemy.
+        self._among = (cells.c.feature == bindparam("number")) & cells.c.cell.bool_op("IN")(bindparam("keys"))
         self._rows = _both_ways(insert(cells))
         self._large = _both_ways(insert(cells).values(large=func.from_base64(bindparam("base64"))))
         # As text, so that no dict is built for each row.
@@ -81,6 +84,14 @@ class _MySQL(Database):
 
     def is_conflict(self, error: Exception) -> bool:
         return _code(error) in _CONFLICTS
+
+    def by_keys(self, column: str, lock: bool) -> Executable:
+        cells = self.tables.cells
+        query = select(cells.c.cell, cells.c[column]).with_hint(cells, FORCE_INDEX).where(self._among)
+        return query.with_for_update() if lock else query
+
+    def erase(self, db: Connection, feature: int, keys: list[bytes]) -> None:
+        db.execute(self.tables.cells.delete().where(self._among), {"number": feature, "keys": keys})
 
     def insert_if_absent(self, table: Table) -> Insert:
         return insert(table).prefix_with("IGNORE")

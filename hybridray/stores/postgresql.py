@@ -1,12 +1,27 @@
 """The metastore on PostgreSQL."""
 
 import math
+import struct
 import time
 from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import psycopg
-from sqlalchemy import ARRAY, BigInteger, ColumnElement, Connection, Table, any_, bindparam, func, select
+from psycopg.adapt import Dumper
+from psycopg.pq import Format
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    bindparam,
+    func,
+    literal_column,
+    select,
+    true,
+)
 from sqlalchemy.dialects.postgresql import Insert, insert
 
 from hybridray.stores.address import Address
@@ -16,6 +31,8 @@ from hybridray.stores.sql_tables import Bytes
 
 PORT = 5432
 TLS_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "sslpassword")
+
+_BYTEA = psycopg.adapters.types["bytea"]
 
 # A deadlock; then a key, a table or its row type that another transaction made first.
 _CONFLICTS = ("40", "23505", "42P07", "42710")
@@ -70,6 +87,8 @@ class _PostgreSQL(Database):
             f"SET lock_timeout = {math.ceil(address.timeout * 1000)}; "
             f"SET idle_in_transaction_session_timeout = {math.ceil(address.timeout * 1000)}"
         )
+        connection.adapters.register_dumper(_Array, _ArrayDumper)
+        connection.cursor_factory = _BinaryCursor
         return connection
 
     def is_transient(self, error: Exception) -> bool:
@@ -80,8 +99,22 @@ class _PostgreSQL(Database):
     def is_conflict(self, error: Exception) -> bool:
         return str(getattr(error, "sqlstate", "")).startswith(_CONFLICTS)
 
-    def among_keys(self) -> ColumnElement[bool]:
-        return self.tables.cells.c.cell == any_(_list("keys"))
+    def by_keys(self, column: str, lock: bool) -> Executable:
+        # A look-up for each key. Given `= ANY`, a planner with stale statistics reads the whole feature.
+        c = self.tables.cells.c
+        wanted = func.unnest(_list("keys")).table_valued("cell").render_derived("wanted")
+        one = select(c.cell, c[column]).where(c.feature == bindparam("number"), c.cell == wanted.c.cell)
+        one = one.correlate_except(self.tables.cells).limit(literal_column("1"))
+        found = (one.with_for_update() if lock else one).lateral()
+        return select(*found.c).select_from(wanted.join(found, true()))
+
+    def erase(self, db: Connection, feature: int, keys: list[bytes]) -> None:
+        cells = self.tables.cells
+        one = cells.delete().where(cells.c.feature == feature, cells.c.cell == bindparam("key"))
+        db.execute(one, [{"key": key} for key in keys])
+
+    def bound(self, keys: list[bytes]) -> object:
+        return _Array(keys)
 
     def insert_if_absent(self, table: Table) -> Insert:
         return insert(table).on_conflict_do_nothing()
@@ -89,7 +122,7 @@ class _PostgreSQL(Database):
     def insert_cells(
         self, db: Connection, feature: int, cells: Sequence[tuple[bytes, bytes]], replace: bool
     ) -> None:
-        keys, values = map(list, zip(*cells, strict=True))
+        keys, values = map(_Array, zip(*cells, strict=True))
         db.execute(self._bulk[replace], {"number": feature, "keys": keys, "values": values})
 
     def insert_rows(self, db: Connection, rows: Sequence[Row], replace: bool) -> None:
@@ -103,7 +136,33 @@ class _PostgreSQL(Database):
 
 
 def _list(name: str) -> ColumnElement[Any]:
-    return bindparam(name, type_=ARRAY(Bytes(), dimensions=1))
+    return bindparam(name, type_=Bytes())  # a type that leaves an `_Array` to the driver
+
+
+@dataclass(frozen=True)
+class _Array:
+    items: Sequence[bytes]
+
+
+class _ArrayDumper(Dumper):
+    """Sends a `bytea[]` in binary. psycopg takes longer to quote a list than the server to store it."""
+
+    format = Format.BINARY
+    oid = _BYTEA.array_oid
+
+    def dump(self, obj: _Array) -> bytes:
+        head = struct.pack(
+            ">5I", 1, 0, _BYTEA.oid, len(obj.items), 1
+        )  # dimensions, NULLs, type, length, base
+        return head + b"".join([len(item).to_bytes(4) + item for item in obj.items])
+
+
+class _BinaryCursor(psycopg.Cursor[Any]):
+    """Takes values as they are, and not in hex."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.format = Format.BINARY
 
 
 class _Connection(psycopg.Connection[Any]):

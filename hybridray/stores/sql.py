@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, select
+from sqlalchemy import Connection, Executable, bindparam, select
 
 from hybridray.model.cells import HEAD
 from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Values
 from hybridray.stores.sql_database import Database, Row, fetch
 from hybridray.stores.sql_tables import (
+    FORCE_INDEX,
     SMALL_BYTES,
     STEM_BYTES,
     after_stem,
@@ -32,21 +33,14 @@ class SQLMetastore(Metastore):
         self._named: set[int] = set()
         cells = database.tables.cells
         c = cells.c
-
-        def keys_and(column: ColumnElement[Any], *conditions: ColumnElement[bool]) -> Select[Any, Any]:
-            # Statistics lag behind a bulk load, and would talk MySQL into reading the whole table.
-            return (
-                select(c.cell, column).where(*conditions).with_hint(cells, "FORCE INDEX (PRIMARY)", "mysql")
-            )
-
-        of_feature, among = c.feature == bindparam("number"), database.among_keys()
         self._by_key = {
-            name: keys_and(c[name], of_feature, among) for name in ("small", "large", "large_size", "tail")
+            name: database.by_keys(name, False) for name in ("small", "large", "large_size", "tail")
         }
-        self._locking = self._by_key["small"].order_by(c.cell).with_for_update()
-        self._erase = cells.delete().where(of_feature, among)
+        self._locking = database.by_keys("small", lock=True)
         self._range = (
-            keys_and(c.small, of_feature, c.cell >= bindparam("low"), c.cell < bindparam("high"))
+            select(c.cell, c.small)
+            .with_hint(cells, FORCE_INDEX, "mysql")
+            .where(c.feature == bindparam("number"), c.cell >= bindparam("low"), c.cell < bindparam("high"))
             .order_by(c.cell)
             .limit(bindparam("limit"))
         )
@@ -151,7 +145,7 @@ class SQLMetastore(Metastore):
         self._database.close()
 
     def _page(
-        self, db: Connection, query: Select[Any, Any], number: int, low: bytes, high: bytes | None, limit: int
+        self, db: Connection, query: Executable, number: int, low: bytes, high: bytes | None, limit: int
     ) -> tuple[list[bytes], Found]:
         """The first cells in a range of keys: their whole keys, and what was found, both in order."""
         start = low[:STEM_BYTES]
@@ -202,11 +196,11 @@ class SQLMetastore(Metastore):
         return self._values(db, number, keys, self._look_up(db, self._locking, number, sorted(keys)))
 
     def _look_up(
-        self, db: Connection, query: Select[Any, Any], number: int, keys: Sequence[bytes]
+        self, db: Connection, query: Executable, number: int, keys: Sequence[bytes]
     ) -> dict[bytes, Any]:
         found: dict[bytes, Any] = {}
         for some in self._batches(keys):
-            found.update(fetch(db, query, number=number, keys=some))
+            found.update(fetch(db, query, number=number, keys=self._database.bound(some)))
         return found
 
     def _put(self, db: Connection, number: int, cells: Sequence[Cell], replace: bool) -> None:
@@ -222,7 +216,7 @@ class SQLMetastore(Metastore):
             else:
                 others.append(_row(number, key, bool(column), value))
         for some in self._batches(erased):
-            db.execute(self._erase, {"number": number, "keys": some})
+            self._database.erase(db, number, some)
         for n in range(0, len(plain), PAGE_ROWS):
             self._database.insert_cells(db, number, plain[n : n + PAGE_ROWS], replace)
         if others:

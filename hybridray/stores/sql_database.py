@@ -10,13 +10,11 @@ from itertools import count
 from typing import Any, ClassVar, TypeVar
 
 from sqlalchemy import (
-    ColumnElement,
     Connection,
     Executable,
     Insert,
     NullPool,
     Table,
-    bindparam,
     create_engine,
     insert,
 )
@@ -89,9 +87,16 @@ class Database(ABC):
     def insert_rows(self, db: Connection, rows: Sequence[Row], replace: bool) -> None:
         """Inserts whole rows of the table of cells."""
 
-    def among_keys(self) -> ColumnElement[bool]:
-        """Whether a cell is in the list bound to `keys`."""
-        return self.tables.cells.c.cell.in_(bindparam("keys", expanding=True))
+    @abstractmethod
+    def by_keys(self, column: str, lock: bool) -> Executable:
+        """Selects the key and one column of the cells of the feature `number` that are among `keys`."""
+
+    @abstractmethod
+    def erase(self, db: Connection, feature: int, keys: list[bytes]) -> None: ...
+
+    def bound(self, keys: list[bytes]) -> object:
+        """A list as `by_keys` takes it."""
+        return keys
 
     def query(self, action: Callable[[Connection], T]) -> T:
         """For one statement, which needs no transaction."""

@@ -12,6 +12,7 @@ STEM_BYTES = 1024  # an index entry holds under 3,000 bytes, and an id up to 4,0
 HASH_BYTES = 16
 SMALL_BYTES = 8 << 10  # a larger value is kept apart, so that a page can be sized before it is fetched
 COLUMN_MARK = b"\0\0"
+FORCE_INDEX = "FORCE INDEX (PRIMARY)"  # statistics lag behind a bulk load, and would mislead MySQL
 
 
 class Bytes(UserDefinedType[bytes]):

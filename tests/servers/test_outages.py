@@ -185,6 +185,22 @@ def test_no_secret_is_stored_or_shown(archive, server, folder, caplog, capfd, mo
     assert [secret for secret in (*SECRETS.values(), wrong) if secret[-16:] in "".join(shown)] == []
 
 
+@pytest.mark.parametrize("kind", ["s3"])
+def test_a_secret_that_a_node_lacks_stops_the_job_and_fails_no_object(
+    archive, folder, ray_cluster, monkeypatch
+):
+    configuration = archive() / "hybridray.toml"
+    configuration.write_text(configuration.read_text().replace(s3.SECRET, "ONLY_HERE"))
+    monkeypatch.setenv("ONLY_HERE", SECRETS[s3.SECRET])
+    with hr.open(configuration.parent, create=True) as warehouse:
+        warehouse.ingest("files", folder({"a": bytes(6000)}))
+        with pytest.raises(
+            hr.HybridRayError, match="needs the environment variable ONLY_HERE, on every node"
+        ):
+            warehouse["files"].extract("first", lambda blob: blob.read()[0], version=1)
+        assert warehouse["files"].extract("first", lambda blob: 0, version=1, in_process=True).computed == 1
+
+
 @pytest.mark.parametrize("kind", ["postgresql"])
 def test_a_warehouse_on_servers_outlives_its_folder(archive, s3, folder, tmp_path):
     text = (archive() / "hybridray.toml").read_text() + "".join(

@@ -2,6 +2,7 @@ import os
 import random
 from contextlib import closing, contextmanager
 
+import psutil
 import psycopg
 import pymysql
 import pytest
@@ -138,6 +139,8 @@ class OverSQL(MetastoreContract):
             try:
                 for process in processes:
                     process.suspend()
+                    while process.status() != psutil.STATUS_STOPPED:
+                        os.sched_yield()
                 with pytest.raises(Unavailable, match=r"cannot read the metastore.*timed out"):
                     store.read_one("c", ["a"], p)
             finally:
@@ -152,6 +155,18 @@ class TestPostgreSQL(OverSQL):
     @pytest.fixture
     def server(self, postgresql):
         return postgresql
+
+    def test_a_look_up_in_a_new_table_reads_only_its_own_rows(self, connect):
+        def explain(db, cursor, statement, parameters, *_):
+            if statement.startswith("SELECT") and "fresh_cells" in statement:
+                plans.extend(line for (line,) in cursor.execute(f"EXPLAIN {statement}", parameters))
+
+        plans, ids = [], [b"%05d" % n for n in range(20_000)]
+        with closing(connect("?prefix=fresh")) as store:
+            store.write("c", {"a": [(id, b"", b"1") for id in ids]})
+            with listening("before_cursor_execute", explain):
+                assert store.read("c", ["a"], ids[::10]) == [[b"1"] * 2000]
+        assert any("Index Cond" in line and "cell =" in line for line in plans), plans
 
     def test_the_first_host_that_answers_is_used(self, server, tmp_path, p):
         with closing(open_metastore(server.url.replace("@", "@127.0.0.1:9,"), tmp_path)) as store:
