@@ -19,10 +19,10 @@ FILES = {f"{n:03}.bin": random.Random(n).randbytes(size) for n, size in enumerat
 def archive(spare_hdfs, hbase, tmp_path_factory):
     path = tmp_path_factory.mktemp("archive")
     (path / "hybridray.toml").write_text(
-        f'metastore = "{hbase.url}-jobs?patience=1"\n'
-        f'stores.tiny.url = "{hbase.url}-jobs?patience=1"\n'
+        f'metastore = "{hbase.url}-jobs?patience=3"\n'
+        f'stores.tiny.url = "{hbase.url}-jobs?patience=3"\n'
         'stores.small.below = "10KiB"\n'
-        f'stores.large.url = "{spare_hdfs.url}-jobs?patience=1"\n'
+        f'stores.large.url = "{spare_hdfs.url}-jobs?patience=3"\n'
     )
     return path
 
