@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from hybridray.errors import HybridRayError, Invalid, JobFailed, Unavailable
 from hybridray.jobs import costs, derivations
 from hybridray.jobs.extractor import Extractor
-from hybridray.jobs.fetching import Fetcher, batches, blobs_of
+from hybridray.jobs.fetching import BATCH_BYTES, LOCAL_BATCH_BYTES, Fetcher, batches, blobs_of
 from hybridray.jobs.fingerprint import module_of
 from hybridray.jobs.planner import Split
 from hybridray.jobs.reports import SplitRun
@@ -19,6 +19,7 @@ from hybridray.jobs.slots import Slot
 from hybridray.model import cells
 from hybridray.model.cells import BODY, FAILURE, STAMP
 from hybridray.model.text import to_text
+from hybridray.model.types import ID
 from hybridray.objects.pages import Page, Pages
 from hybridray.objects.writer import Writer
 from hybridray.stores.heartbeat import Heartbeat
@@ -123,8 +124,10 @@ class _Run:
 
     def _work(self) -> None:
         fetcher, results, timings = self._fetcher, self._results, []
-        parts = batches(self._task.split.sizes, self._job.extractor.batch_size or 1)
-        overlap = self._slot.remote
+        overlap, features = self._slot.remote, self._selection.data_type.features
+        lazy = not overlap and all(name == ID or features[name].is_blob for name in self._inputs)
+        most = LOCAL_BATCH_BYTES if lazy else BATCH_BYTES
+        parts = batches(self._task.split.sizes, self._job.extractor.batch_size or 1, most)
         for batch in fetcher.run_ahead(
             parts, self._load, lambda batch: blobs_of(batch.page, self._inputs), overlap
         ):

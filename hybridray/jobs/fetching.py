@@ -21,16 +21,17 @@ from hybridray.stores.incoming import STREAM_ABOVE
 from hybridray.strategies import Timing
 
 BATCH_BYTES = 8 << 20
+LOCAL_BATCH_BYTES = 128 << 20  # of blobs on this node, which are read one by one as they are asked for
 BATCH_OBJECTS = 2048
 
 T = TypeVar("T")
 
 
-def batches(sizes: np.ndarray, multiple: int = 1) -> list[slice]:
+def batches(sizes: np.ndarray, multiple: int = 1, most: int = BATCH_BYTES) -> list[slice]:
     """Cuts a split by its objects' sizes. Only a function's own batch size can make a batch larger."""
     ends, cuts = np.cumsum(sizes), [0]
     while (start := cuts[-1]) < len(sizes):
-        fitting = int(ends.searchsorted(ends[start] - sizes[start] + BATCH_BYTES, "right")) - start
+        fitting = int(ends.searchsorted(ends[start] - sizes[start] + most, "right")) - start
         cuts.append(start + max(multiple, min(fitting, BATCH_OBJECTS) // multiple * multiple))
     return [slice(start, end) for start, end in pairwise(cuts)]
 
@@ -52,6 +53,7 @@ class Fetcher:
         self.outage: Unavailable | None = None
         self.timings: defaultdict[int, list[Timing]] = defaultdict(list)
         self.ahead: dict[bytes, bytes] = {}
+        self.direct_reads: dict[int, Callable[[bytes, int, int], bytes]] = {}  # by store
         self.in_use = True  # a function that only asks for sizes gets nothing read ahead
         self.reads: defaultdict[int, list[float]] = defaultdict(lambda: [0, 0, 0.0])  # in this batch
         self.seconds = 0.0  # that the slot waited for bytes
@@ -97,6 +99,7 @@ class Fetcher:
         found: dict[bytes, bytes] = {}
         for key, theirs in by_store.items():
             if (store := self.storage.store(number := int.from_bytes(key))).direct:
+                self.direct_reads[number] = store.read
                 continue
             extents = [(body[BLOB_REF.size :], int.from_bytes(body[3:11])) for body in theirs]
             room, small = 4 * BATCH_BYTES, []
@@ -125,8 +128,21 @@ class _Reader(BlobReader):
         self._fetcher = fetcher
 
     def read(self, blob: Blob) -> bytes:
-        data = self._fetcher.ahead.pop(blob._body, None)
-        if data is not None and xxh3_64_digest(data) == blob._body[11:19]:
+        """It runs for every object, so the usual case is spelled out here, and all others are passed up."""
+        fetcher, body = self._fetcher, blob._body
+        _, number, size, checksum, _, _ = BLOB_REF.unpack_from(body)
+        data = fetcher.ahead.pop(body, None)
+        if data is None and size and (read := fetcher.direct_reads.get(number)):
+            began = time.perf_counter()
+            try:
+                data = read(body[BLOB_REF.size :], 0, size)
+            except OSError:
+                return super().read(blob)
+            reads = fetcher.reads[number]
+            reads[0] += 1
+            reads[1] += size
+            reads[2] += time.perf_counter() - began
+        if data is not None and xxh3_64_digest(data) == checksum:
             return data
         return super().read(blob)
 

@@ -38,6 +38,7 @@ class Results:
         self._since = since
         self._committed = committed
         self._pending: list[tuple[Subject, Encoded | dict[str, Encoded]]] = []
+        self._accepted: dict[type, Kind] = {}  # classes of small results that need no second look
         self._room = COMMIT_BYTES
         self._due = time.monotonic() + COMMIT_SECONDS
         self._committing = threading.Lock()
@@ -45,12 +46,16 @@ class Results:
 
     def add(self, subject: Subject, value: Any) -> None:
         """Raises `Invalid` for a value that the feature cannot hold."""
-        if value is None:
+        if kind := self._accepted.get(type(value)):
+            self._pending.append((subject, values.encode(kind, value, self._name)))
+        elif value is None:
             self._pending.append((subject, NOTHING))
         elif isinstance(value, dict):
             self._pending.append((subject, self._fields(subject[0], value)))
         else:
             self._pending.append((subject, self._encoded(subject[0], self._name, value)))
+            if type(value) in (int, float, bool) and (known := self._data_type.features[self._name].type):
+                self._accepted[type(value)] = known.kind
 
     def fail(self, subject: Subject, message: str) -> str:
         """Records a failure, and returns its message as stored."""
@@ -115,6 +120,7 @@ class Results:
         return not declared and values.kind_of(value, name) is Kind.DOUBLE
 
     def _learn(self, given: Mapping[str, Any]) -> None:
+        self._accepted.clear()
         kinds = {
             name: None if value is None else values.kind_of(value, name) for name, value in given.items()
         }

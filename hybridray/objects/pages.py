@@ -34,6 +34,7 @@ class Page:
         self.ids = ids
         self.columns = columns  # whole cells, of any incarnation
         self._readers = readers
+        self._bodies: dict[str, Values] = {}
         self._results: dict[str, Values] = {}
 
     def __len__(self) -> int:
@@ -58,6 +59,11 @@ class Page:
 
     def bodies(self, name: str) -> Values:
         """A feature's encoded values. None is absent, failed or stale."""
+        if name not in self._bodies:
+            self._bodies[name] = self._current_bodies(name)
+        return self._bodies[name]
+
+    def _current_bodies(self, name: str) -> Values:
         if name == ID:
             return [b"s" + id for id in self.ids]
         if self.data_type.features[name].derivation:

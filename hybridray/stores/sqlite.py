@@ -151,8 +151,8 @@ def _quoted(name: str) -> str:
 
 
 def _read(db: apsw.Connection, table: str, ids: Sequence[bytes]) -> Values:
-    if not ids:
-        return []
+    if not ids or table is NO_TABLE:
+        return [None] * len(ids)
     query = (
         f"SELECT (SELECT value FROM {table} WHERE id = wanted.value AND col = x'') FROM carray(?) AS wanted"
     )
