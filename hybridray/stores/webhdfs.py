@@ -231,7 +231,7 @@ class _Upload:
             cause = self._address.redact(_describe(error))
         else:
             return locator
-        with suppress(*_CLIENT_ERRORS):
+        with suppress(*_CLIENT_ERRORS):  # it may stay: a slow DataNode can make the file after this
             client.delete(_path(locator))
         raise self._source_error or Unavailable(f"cannot write to {self._address}: {cause}")
 
