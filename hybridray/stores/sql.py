@@ -1,6 +1,6 @@
 """The metastore on a SQL server, for any dialect."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 from typing import Any
@@ -22,6 +22,7 @@ from hybridray.stores.sql_tables import (
 )
 
 PAGE_ROWS = 16_384
+TRIAL_ROWS = 128
 LAST_KEY = after_stem(b"\xff" * STEM_BYTES)
 
 Found = dict[bytes, bytes | None]  # by key as the index has it; None for a large value not yet fetched
@@ -54,9 +55,7 @@ class SQLMetastore(Metastore):
 
         def read(db: Connection) -> list[Values]:
             numbers = [feature_number(collection, feature) for feature in features]
-            return [
-                self._values(db, n, keys, self._look_up(db, self._by_key["small"], n, keys)) for n in numbers
-            ]
+            return [self._values(db, n, keys, self._gather(db, n, keys, TRIAL_ROWS)) for n in numbers]
 
         return self._database.snapshot(read)
 
@@ -79,7 +78,7 @@ class SQLMetastore(Metastore):
             keys = list(first)
             columns: list[Values] = []
             for number in numbers:
-                found = self._beside(db, number, keys) if columns else first
+                found = self._gather(db, number, keys, len(keys)) if columns else first
                 values = list(map(found.get, keys))
                 if None in values or sum(map(len, values)) > PAGE_BYTES:  # type: ignore[arg-type]
                     keys = keys[: self._fitting(db, number, keys, found)]
@@ -170,14 +169,21 @@ class SQLMetastore(Metastore):
         whole_keys = sorted(in_range)[:limit]
         return whole_keys, {in_range[whole]: found[in_range[whole]] for whole in whole_keys}
 
-    def _beside(self, db: Connection, number: int, keys: list[bytes]) -> Found:
-        """Another feature of a page: by range, which is cheaper, and by key where that fell short."""
-        if not keys:
-            return {}
-        low, high = min(keys), max(keys) + b"\0"
-        found: Found = dict(fetch(db, self._plain_range, number=number, low=low, high=high, limit=len(keys)))
-        if len(found) == len(keys) and (last := next(reversed(found))) + b"\0" < high:
-            found |= self._look_up(db, self._by_key["small"], number, [key for key in keys if key > last])
+    def _gather(self, db: Connection, number: int, keys: list[bytes], step: int) -> Found:
+        """Reads by range, which is cheaper, while most of the cells met are wanted; and the rest by key."""
+        keys, done = sorted(keys), 0
+        found: Found = {}
+        while len(keys) - done >= TRIAL_ROWS:
+            rows = fetch(
+                db, self._plain_range, number=number, low=keys[done], high=keys[-1] + b"\0", limit=step
+            )
+            found.update(rows)
+            passed = (bisect_right(keys, rows[-1][0]) if len(rows) == step else len(keys)) - done
+            done += passed
+            if 2 * passed < step:
+                break
+            step = min(4 * step, PAGE_ROWS, len(keys) - done)
+        found.update(self._look_up(db, self._by_key["small"], number, keys[done:]))
         return found
 
     def _fitting(self, db: Connection, number: int, keys: list[bytes], found: Found) -> int:

@@ -64,6 +64,14 @@ class OverSQL(MetastoreContract):
             expected = [[model[feature].get((id, b"")) for id in ids] for feature in "ab"]
             assert store.scan(name, ["a", "b"], start, stop, limit) == (ids, expected)
 
+    def test_dense_sparse_and_absent_ids_read_alike(self, store, p):
+        ids = [p + b"%04d" % n for n in range(3000)]
+        model = {id: id for id in ids[:1000] + ids[1500:]}
+        store.write("c", {"a": [(id, b"", id) for id in model], "few": [(id, b"", b"") for id in ids[::7]]})
+        for wanted in ids[::-1], ids[::7], ids[:700] + ids[700::9], ids[1000:1500], ids[:200] * 2:
+            assert store.read("c", ["a"], wanted) == [list(map(model.get, wanted))]
+        assert store.scan("c", ["few", "a"], p, p + b"z", 1000)[1][1] == list(map(model.get, ids[::7]))
+
     def test_of_writers_that_race_to_make_an_object_one_wins(self, store, p):
         ids = [p + b"%02d" % n for n in range(50)]
 
@@ -158,7 +166,7 @@ class TestPostgreSQL(OverSQL):
 
     def test_a_look_up_in_a_new_table_reads_only_its_own_rows(self, connect):
         def explain(db, cursor, statement, parameters, *_):
-            if statement.startswith("SELECT") and "fresh_cells" in statement:
+            if statement.startswith("SELECT") and "unnest" in statement:
                 plans.extend(line for (line,) in cursor.execute(f"EXPLAIN {statement}", parameters))
 
         plans, ids = [], [b"%05d" % n for n in range(20_000)]
