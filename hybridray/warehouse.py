@@ -14,13 +14,19 @@ from hybridray.model.catalogue import Catalogue
 from hybridray.objects.opening import Opening
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
+from hybridray.upkeep.calibrate import SIZES, Calibration, calibrate
+from hybridray.upkeep.rebalance import Rebalance, RebalanceReport
 
 
 def open(path: str | os.PathLike[str], *, create: bool = False) -> "Warehouse":
     """Opens the warehouse in a folder. Without `create`, a missing one is an error."""
+    return Warehouse(Opening(Storage.open(folder_of(path), create)))
+
+
+def folder_of(path: str | os.PathLike[str]) -> Path:
     if not os.fspath(path):
         raise Invalid("a warehouse needs a folder, and the path is empty")
-    return Warehouse(Opening(Storage.open(Path(path).expanduser().resolve(), create)))
+    return Path(path).expanduser().resolve()
 
 
 class Warehouse:
@@ -73,6 +79,18 @@ class Warehouse:
             return catalogue
 
         self._storage.alter(define)
+
+    def calibrate(self, *, largest: int = SIZES[-1], progress: bool = True) -> Calibration:
+        """Times each store on blobs from 1 KiB to `largest`, teaches the cost model, and removes them."""
+        with Progress("calibrate", "stores", progress) as shown:
+            return calibrate(self._storage, largest, shown)
+
+    def rebalance(
+        self, collection: str | None = None, *, dry_run: bool = False, progress: bool = True
+    ) -> RebalanceReport:
+        """Moves blobs to the stores where today's configuration would put them. It deletes none."""
+        with Progress("rebalance", "blobs", progress) as shown:
+            return Rebalance(self._storage, collection, shown).run(dry_run)
 
     def close(self) -> None:
         self._opening.close()

@@ -1,0 +1,1 @@
+"""Looking after a warehouse: measuring its stores, and moving its blobs and its cells."""

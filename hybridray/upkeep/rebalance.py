@@ -1,0 +1,143 @@
+"""`rebalance`: finding the blobs that today's configuration would put elsewhere, and moving them there."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from hybridray.model import cells
+from hybridray.model.cells import BLOB, INCARNATION, BlobRef
+from hybridray.model.types import DataType, FeatureType
+from hybridray.objects.lease import Lease
+from hybridray.objects.pages import Pages
+from hybridray.objects.storage import Storage
+from hybridray.progress import Progress
+from hybridray.stores.incoming import STREAM_ABOVE
+from hybridray.upkeep.relocation import Batch, BlobCell, Outcome, Relocation
+
+BATCH_BYTES = 16 << 20
+BATCH_BLOBS = 2048
+MOVERS = 4
+
+
+@dataclass
+class Route:
+    """The blobs that went from one store to another. A name can pass to a new store, hence the URLs."""
+
+    source: str
+    source_url: str
+    target: str
+    target_url: str
+    blobs: int = 0
+    bytes: int = 0
+
+
+@dataclass
+class RebalanceReport:
+    """Counts of blobs. In a dry run, `moved`, `bytes` and `routes` are what a real one would do."""
+
+    moved: int = 0
+    bytes: int = 0
+    in_place: int = 0
+    overtaken: int = 0  # another process changed the cell first, and its value stands
+    routes: list[Route] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)  # by collection/feature/id
+    seconds: float = 0.0
+
+    @property
+    def failed(self) -> int:
+        return len(self.errors)
+
+
+class Rebalance:
+    def __init__(self, storage: Storage, collection: str | None, progress: Progress) -> None:
+        catalogue = storage.catalogue()
+        self._storage = storage
+        self._types = (
+            list(catalogue.data_types.values()) if collection is None else [catalogue.data_type(collection)]
+        )
+        self._progress = progress
+        self._numbers = {
+            store.name: storage.number_of(store.name) for store in storage.location.settings.stores
+        }
+        self._routes: dict[tuple[int, int], Route] = {}
+        self._report = RebalanceReport()
+
+    def run(self, dry_run: bool) -> RebalanceReport:
+        report, started = self._report, time.monotonic()
+        if dry_run:
+            for batch in self._batches():
+                self._count(batch, Outcome(batch.blobs))
+        else:
+            self._move()
+        report.routes = [route for _, route in sorted(self._routes.items())]
+        report.errors = dict(sorted(report.errors.items()))
+        report.seconds = time.monotonic() - started
+        return report
+
+    def _move(self) -> None:
+        lease, movers = Lease(self._storage.metastore), ThreadPoolExecutor(MOVERS, "rebalance")
+        moving: deque[tuple[Batch, Future[Outcome]]] = deque()
+
+        def count_oldest() -> None:
+            batch, outcome = moving.popleft()
+            self._count(batch, outcome.result())
+
+        try:
+            for batch in self._batches():
+                moving.append((batch, movers.submit(Relocation(self._storage, lease.id, batch).run)))
+                while moving and (len(moving) > MOVERS or moving[0][1].done()):
+                    count_oldest()
+            while moving:
+                count_oldest()
+        finally:
+            movers.shutdown(cancel_futures=True)
+            lease.release()
+
+    def _batches(self) -> Iterator[Batch]:
+        for data_type in self._types:
+            for name, feature in data_type.features.items():
+                if feature.type and feature.is_blob:
+                    yield from self._batches_of(data_type, name, feature.type)
+
+    def _batches_of(self, data_type: DataType, name: str, feature_type: FeatureType) -> Iterator[Batch]:
+        filling: dict[tuple[int, int, bool], Batch] = {}
+        for blob in _blobs(self._storage, data_type, name):
+            source, size = blob.ref.store, blob.ref.size
+            if (target := self._numbers[self._storage.placement.store_for(feature_type, size)]) == source:
+                self._report.in_place += 1
+                continue
+            streams = size > STREAM_ABOVE
+            if not (batch := filling.get(way := (source, target, streams))):
+                batch = filling[way] = Batch(data_type.name, name, source, target)
+            batch.blobs.append(blob)
+            batch.size += size
+            if streams or batch.size >= BATCH_BYTES or len(batch.blobs) == BATCH_BLOBS:
+                yield filling.pop(way)
+        yield from filling.values()
+
+    def _count(self, batch: Batch, outcome: Outcome) -> None:
+        report, size = self._report, sum(blob.ref.size for blob in outcome.moved)
+        report.moved += len(outcome.moved)
+        report.bytes += size
+        report.overtaken += outcome.overtaken
+        report.errors |= outcome.errors
+        if outcome.moved:
+            source, target = self._storage.entry(batch.source), self._storage.entry(batch.target)
+            route = self._routes.setdefault(
+                (batch.source, batch.target), Route(source.name, source.url, target.name, target.url)
+            )
+            route.blobs += len(outcome.moved)
+            route.bytes += size
+        self._progress.update(report.moved)
+
+
+def _blobs(storage: Storage, data_type: DataType, name: str) -> Iterator[BlobCell]:
+    """Those of live objects. A stale result is among them, since its input may get its old value back."""
+    for page in Pages(storage, data_type, [name]).scan():
+        for id, head, cell in zip(page.ids, page.heads, page.columns[name], strict=True):
+            if cell and cell[:INCARNATION] == head[:INCARNATION]:
+                body = cells.value_body(cell)
+                if body[:1] == BLOB:
+                    yield BlobCell(id, cell, BlobRef.parse(body))
