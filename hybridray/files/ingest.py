@@ -22,7 +22,7 @@ from hybridray.objects.writer import Writer
 from hybridray.progress import Progress
 from hybridray.stores.folder import FolderStore
 
-BATCH_BYTES = 16 << 20
+BATCH_BYTES = 32 << 20
 BATCH_FILES = 8192
 BATCH_MICROSECONDS = 2_000_000  # so that a slow source also commits often
 WRITERS = 3
