@@ -20,6 +20,9 @@ from hybridray.jobs.reports import ExtractReport
 from hybridray.jobs.selection import Selection
 from hybridray.jobs.slots import OwnProcess, Slots
 from hybridray.language.predicates import Filter
+from hybridray.mapreduce.job import Destinations, MapReduce
+from hybridray.mapreduce.recipe import Recipe, buffer_for
+from hybridray.mapreduce.targets import MapReduceResult
 from hybridray.model.cells import FAILURE
 from hybridray.model.objects import UObject
 from hybridray.model.text import to_bytes, to_text
@@ -196,6 +199,40 @@ class Collection:
         return extract.run(
             lambda progress: self._slots(options, progress), options.in_process or _ray_is_up()
         )
+
+    def map_reduce(
+        self,
+        mapper: Callable[..., Any],
+        reducer: Callable[..., Any] | None = None,
+        *,
+        combiner: Callable[..., Any] | None = None,
+        by: Names = None,
+        batch_size: int | None = None,
+        reducers: int | None = None,
+        partition: str = "range",
+        skip_errors: bool = False,
+        buffer: int | None = None,
+        spill: str | None = None,
+        output: str | os.PathLike[str] | None = None,
+        into: str | None = None,
+        mode: str = "create",
+        **job: Unpack[JobKeywords],
+    ) -> MapReduceResult:
+        """Calls `mapper(object)` for (key, value) pairs, then `reducer(key, values)` for each key.
+
+        With `by`, the names of key columns, the functions yield Arrow tables. See docs/mapreduce.md.
+        """
+        options, data_type = JobOptions.of(job), self._type()
+        columns = None if by is None else tuple(_names(by, []))
+        buffer = buffer_for(buffer, options.memory)
+        recipe = Recipe(
+            mapper, reducer, combiner, columns, batch_size, partition, reducers, skip_errors, buffer
+        )
+        every = plain_features(data_type) if batch_size else list(data_type.features)
+        selection = self._selection(data_type, options, _names(options.inputs, every) or ID)
+        return MapReduce(
+            self._storage, selection, recipe, Destinations(spill, output, into, mode), options
+        ).run(lambda progress: self._slots(options, progress))
 
     def plan(self, features: Names = None, **job: Unpack[JobKeywords]) -> Plan:
         """The splits that `extract` would run for one feature, new or not, on one node like this."""
