@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -40,6 +40,10 @@ class Adaptor:
             return getattr(self, "_" + method)(storage, *arguments)
         except HybridRayError as error:
             return Raised(error)
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """For what needs this node's disk and no store, such as serving its spill files."""
+        return function(*arguments)
 
     def close(self) -> None:
         with self._opening:

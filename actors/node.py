@@ -8,7 +8,8 @@ import ray
 
 from hybridray.actors.adaptor import Raised
 from hybridray.actors.parcel import Parcel
-from hybridray.actors.proxies import Line, RemoteMetastore, RemoteStore
+from hybridray.actors.placing import name_of
+from hybridray.actors.proxies import Line, Lines, RemoteMetastore, RemoteStore
 from hybridray.errors import HybridRayError
 from hybridray.jobs.slots import Slot, uses_servers
 from hybridray.model.catalogue import StoreEntry
@@ -64,9 +65,14 @@ def run_task(job: Job, parcel: Parcel, task: object) -> Any:
     def advance(objects: int) -> None:
         job.planner.advance.remote(job.key, objects)
 
+    def keep_node() -> None:
+        if node != job.home:
+            job.planner.adaptor.remote(node)
+
     try:
         with closing(NodeStorage(job, node)) as storage:
             remote = node != job.home or uses_servers(storage)
-            return parcel.open()(Slot(storage, node[:8], advance, remote), task)
+            ask = Lines(job.planner, job.location).ask
+            return parcel.open()(Slot(storage, name_of(node), advance, remote, ask, keep_node), task)
     except HybridRayError as error:
         return Raised(error)

@@ -16,6 +16,11 @@ class Node:
     cpus_per_slot: float
 
 
+def name_of(id: str) -> str:
+    """A node as reports and messages show it."""
+    return id[:8]
+
+
 def nodes_for(options: JobOptions) -> list[Node]:
     """The live nodes. One that cannot run a task has no slots."""
     found = []

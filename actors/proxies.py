@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, cast
@@ -11,6 +11,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from hybridray.actors.adaptor import Raised
+from hybridray.actors.placing import name_of
 from hybridray.errors import Unavailable
 from hybridray.objects.storage import Location
 from hybridray.stores.blobstore import BlobStore, Extent
@@ -29,9 +30,12 @@ class Line:
     adaptor: Any = None
 
     def call(self, method: str, *arguments: Any) -> Any:
+        return self.send("serve", self.location, self.home, method, *arguments)
+
+    def send(self, method: str, *arguments: Any) -> Any:
         try:
             self.adaptor = self.adaptor or ray.get(self.planner.adaptor.remote(self.node))
-            result = ray.get(self.adaptor.serve.remote(self.location, self.home, method, *arguments))
+            result = ray.get(getattr(self.adaptor, method).remote(*arguments))
         except RayTaskError:
             raise
         except RayError as error:
@@ -40,6 +44,25 @@ class Line:
         if isinstance(result, Raised):
             raise result.error
         return result
+
+
+class Lines:
+    """Lines to any nodes' adaptors, by the nodes' short names."""
+
+    def __init__(self, planner: Any, location: Location) -> None:
+        self._planner = planner
+        self._location = location
+        self._lines: dict[str, Line] = {}
+
+    def ask(self, node: str, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        if node not in self._lines:
+            ids = [
+                each["NodeID"] for each in ray.nodes() if each["Alive"] and name_of(each["NodeID"]) == node
+            ]
+            if not ids:
+                raise Unavailable(f"node {node} was lost")
+            self._lines[node] = Line(self._planner, ids[0], self._location)
+        return self._lines[node].send("run", function, node, *arguments)
 
 
 class RemoteMetastore(Metastore):

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +16,9 @@ from hybridray.actors import cluster
 from hybridray.actors.adaptor import Raised
 from hybridray.actors.node import Job, run_task
 from hybridray.actors.parcel import Parcel
-from hybridray.actors.placing import Node, needs_of, nodes_for
+from hybridray.actors.placing import Node, name_of, needs_of, nodes_for
 from hybridray.actors.planner import start_planner
+from hybridray.actors.proxies import Lines
 from hybridray.errors import Invalid, JobFailed, Unavailable
 from hybridray.jobs.options import JobOptions
 from hybridray.jobs.planner import Plan, Request
@@ -28,9 +29,11 @@ from hybridray.progress import Progress
 POLL_SECONDS = 0.2
 NODES_SECONDS = 1.0
 STOP_SECONDS = 2.0  # for a task to commit what it has, before its worker is killed
+ASK_SECONDS = 60.0
 PENDING = 16  # tasks beyond the slots, at least; they are what an autoscaler sees
 
 _run_task: Any = ray.remote(max_retries=0, max_calls=0)(run_task)
+_call: Any = ray.remote(num_cpus=0)(lambda function, node: function(node))
 _idle_planners: dict[tuple[str, str], list[Any]] = {}  # by node and Ray job; starting one takes a second
 
 
@@ -56,6 +59,8 @@ class RaySlots:
         self._job = Job(
             location, home, self._idle.pop() if self._idle else start_planner(home), os.urandom(8)
         )
+        self.home = name_of(home)
+        self._lines = Lines(self._job.planner, location)
         self._planning = False
         self._parcels: dict[int, tuple[Work, Any]] = {}
         self._running: dict[Any, _Started] = {}
@@ -63,6 +68,29 @@ class RaySlots:
 
     def size(self) -> tuple[int, int]:
         return sum(node.slots > 0 for node in self._nodes), sum(node.slots for node in self._nodes)
+
+    def nodes(self) -> dict[str, str]:
+        return {name_of(node.id): ", ".join(sorted(node.names)) for node in self._nodes}
+
+    def ask(self, node: str, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        return self._lines.ask(node, function, *arguments)
+
+    def ask_others(self, function: Callable[[str], Any]) -> dict[str, Any]:
+        """By tasks, which leave no adaptor behind to keep a node."""
+        asked = {
+            name: _call.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node.id, soft=False)
+            ).remote(function, name)
+            for node in nodes_for(self._options)
+            if (name := name_of(node.id)) != self.home
+        }
+        answers, deadline = {}, time.monotonic() + ASK_SECONDS
+        for name, answer in asked.items():
+            try:
+                answers[name] = ray.get(answer, timeout=max(0, deadline - time.monotonic()))
+            except exceptions.RayError as error:
+                answers[name] = Lost(f"node {name} did not answer ({type(error).__name__})")
+        return answers
 
     def plan(self, request: Request) -> Plan:
         self._planning = True

@@ -1,4 +1,4 @@
-"""The commands that compute features."""
+"""The commands that run jobs."""
 
 import json
 import sys
@@ -14,6 +14,7 @@ from hybridray.cli import output
 from hybridray.cli.arguments import Strategy, names, opened
 from hybridray.cli.modules import load_function
 from hybridray.cli.output import Size
+from hybridray.cli.run import run
 from hybridray.errors import FunctionChanged
 from hybridray.jobs.reports import ExtractReport
 from hybridray.progress import counted
@@ -184,4 +185,4 @@ def errors(
         print("no errors", file=sys.stderr)
 
 
-COMMANDS: list[Callable[..., None]] = [extract, plan, errors]
+COMMANDS: list[Callable[..., None]] = [extract, run, plan, errors]

@@ -46,6 +46,7 @@ class Selection:
     filter: Filter | None = None
     limit: int | None = None
     retry_before: int = 0  # failures recorded before this time are tried again
+    needs_inputs: bool = True  # or else an object that lacks some is wanted too
 
     def pages(self, storage: Storage, readers: Readers | None = None) -> Pages:
         features = [*self.inputs, *filter(None, [self.result]), *(["mime"] if self._mimes else [])]
@@ -64,6 +65,9 @@ class Selection:
 
     def sift(self, page: Page, census: Census) -> Sifted:
         """Finds the objects that need work, and counts the rest."""
+        if not self.needs_inputs:
+            every: Values = [bytes(16)] * len(page)
+            return Sifted(every, every)
         digests = page.digests(self.inputs)
         if mimes := self._mimes:
             digests = [

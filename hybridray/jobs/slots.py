@@ -11,6 +11,11 @@ from hybridray.objects.storage import Storage
 from hybridray.stores.backends import SQLITE, back_end
 
 
+class Ask(Protocol):
+    def __call__(self, node: str, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        """Has a node's adaptor call `function(node, *arguments)`. Raises `Unavailable` if it is lost."""
+
+
 @dataclass(frozen=True)
 class Slot:
     """What a task has where it runs."""
@@ -19,6 +24,8 @@ class Slot:
     node: str
     advance: Callable[[int], None]  # tells the job that so many more objects are done
     remote: bool  # whether its reads wait on another process
+    ask: Ask
+    keep_node: Callable[[], None]  # from being scaled away before the job ends
 
 
 class Work(Protocol):
@@ -43,8 +50,19 @@ class Lost:
 class Slots(Protocol):
     """A job's slots. Closing them stops every task that still runs."""
 
+    home: str  # the driver's node
+
     def size(self) -> tuple[int, int]:
         """The nodes that can run the job now, and the slots on them."""
+
+    def nodes(self) -> dict[str, str]:
+        """The host of each live node."""
+
+    def ask(self, node: str, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        """As `Ask`."""
+
+    def ask_others(self, function: Callable[[str], Any]) -> dict[str, Any]:
+        """`function(node)` on every node but the home one, or `Lost`. It also works after `close`."""
 
     def plan(self, request: Request) -> Plan: ...
 
@@ -67,14 +85,25 @@ def uses_servers(storage: Storage) -> bool:
 class OwnProcess:
     """Runs each task as it is started."""
 
+    home = "this process"
+
     def __init__(self, storage: Storage, on_progress: Callable[[int], None]) -> None:
-        self._slot = Slot(storage, "this process", self._advance, uses_servers(storage))
+        self._slot = Slot(storage, self.home, self._advance, uses_servers(storage), self.ask, lambda: None)
         self._on_progress = on_progress
         self._done = 0
         self._finished: list[tuple[Any, Any]] = []
 
     def size(self) -> tuple[int, int]:
         return 1, 1
+
+    def nodes(self) -> dict[str, str]:
+        return {self.home: "this host"}
+
+    def ask(self, node: str, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        return function(node, *arguments)
+
+    def ask_others(self, function: Callable[[str], Any]) -> dict[str, Any]:
+        return {}
 
     def plan(self, request: Request) -> Plan:
         return planner.plan(self._slot.storage, request)

@@ -22,6 +22,7 @@ ROW = np.dtype(
 )
 # The first 11 bytes of a blob's cell, and the last 12 of its locator.
 _PLACE = np.dtype([("tag", "S1"), ("store", ">u2"), ("size", ">i8"), ("pack", ">u4"), ("offset", ">i8")])
+_NOWHERE = bytes(_PLACE.itemsize)  # an absent blob
 
 
 class Ids:
@@ -125,10 +126,19 @@ def _sizes_and_places(selection: Selection, page: Page, listed: Sequence[object]
     rows = np.zeros(count, ROW)
     for name in reversed(selection.inputs):
         bodies: list[bytes] = list(compress(page.bodies(name), listed))  # type: ignore[arg-type]
-        if name == ID or not page.data_type.features[name].is_blob:
+        is_blob = name != ID and page.data_type.features[name].is_blob
+        if not selection.needs_inputs:
+            bodies = [body or (_NOWHERE if is_blob else b"") for body in bodies]
+        if not is_blob:
             rows["size"] += np.fromiter(map(len, bodies), np.int64, count)
             continue
         places = np.frombuffer(b"".join([body[:11] + body[-12:] for body in bodies]), _PLACE)
         rows["size"] += places["size"]
-        rows["store"], rows["pack"], rows["offset"] = places["store"], places["pack"] | 1, places["offset"]
+        there = places["store"] != 0
+        for column, found in (
+            ("store", places["store"]),
+            ("pack", places["pack"] | 1),
+            ("offset", places["offset"]),
+        ):
+            np.copyto(rows[column], found, where=there)
     return rows

@@ -1,0 +1,48 @@
+"""What is said when one of the user's functions goes wrong."""
+
+import os
+import reprlib
+import traceback
+from collections.abc import Iterable
+from typing import Any
+
+from hybridray.errors import HybridRayError, JobFailed, WrongType
+
+FAULTS = (Exception, SystemExit)
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 200
+
+
+def shown(key: object) -> str:
+    return _SHORT.repr(key)
+
+
+def cause_of(error: BaseException) -> str:
+    cause = str(error) if isinstance(error, HybridRayError) else f"{type(error).__name__}: {error}"
+    return cause.removesuffix(": ")[:1000]
+
+
+def failure(role: str, subject: str, error: BaseException) -> JobFailed:
+    """With the traceback from the user's code down, as the error itself stays in the worker."""
+    if isinstance(error, JobFailed):
+        return error
+    frames = error.__traceback__
+    while frames and os.path.dirname(frames.tb_frame.f_code.co_filename) == os.path.dirname(__file__):
+        frames = frames.tb_next
+    lines = traceback.format_exception(type(error), error, frames) if frames else []
+    failed = JobFailed(f"the {role} failed on {subject}: {cause_of(error)}\n{''.join(lines)}".rstrip())
+    failed.__cause__ = error
+    return failed
+
+
+def pairs_from(returned: Any) -> Iterable[Any]:
+    """A pair that is returned, where it should be yielded, would be taken for two pairs."""
+    if isinstance(returned, tuple | str | bytes | dict) or not hasattr(returned, "__iter__"):
+        raise WrongType(f"it must yield (key, value) pairs, and it returned {reprlib.repr(returned)}")
+    return returned  # type: ignore[no-any-return]
+
+
+def not_a_pair(output: object) -> WrongType:
+    hint = "; a job that yields tables needs by=" if hasattr(output, "schema") else ""
+    return WrongType(f"it must yield (key, value) pairs, not {reprlib.repr(output)}{hint}")

@@ -1,0 +1,213 @@
+"""`into=`: results as the objects of a collection, written once the whole job has succeeded."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from hybridray.errors import Invalid, JobFailed
+from hybridray.mapreduce.failures import shown
+from hybridray.mapreduce.form import Form
+from hybridray.mapreduce.rows import row_of
+from hybridray.mapreduce.targets import Caller, holds_data
+from hybridray.model import cells, values
+from hybridray.model.catalogue import Catalogue
+from hybridray.model.cells import HEAD, INCARNATION, LIVE, TOMBSTONE
+from hybridray.model.types import BUILT_IN_TYPES, ID, DataType, Feature, checked_name
+from hybridray.model.values import Kind
+from hybridray.objects import changes
+from hybridray.objects.pages import Pages
+from hybridray.objects.storage import Storage
+from hybridray.objects.writer import Writer, blob_content, label
+from hybridray.stores.incoming import NewBlob
+from hybridray.stores.metastore import Cell
+
+COMMIT_OBJECTS = 4096
+COMMIT_BYTES = 16 << 20
+ID_CHARACTERS = 600
+
+Row = dict[str, Any]
+
+
+class Into(Caller):
+    def __init__(
+        self, storage: Storage, name: str, mode: str, source: str, by: tuple[str, ...] | None
+    ) -> None:
+        super().__init__()
+        self._storage, self._name, self._mode, self._by = storage, name, mode, by
+        if name == source and mode != "merge":
+            raise Invalid(f"{name} is the job's input, so results can only join it, with mode='merge'")
+        self._data_type(storage.catalogue())
+        self._refuse_if_taken()
+
+    def commit(self, form: Form, lease: bytes) -> None:
+        """Every result is checked before anything changes."""
+        self._refuse_if_taken()
+        writer = Writer(self._storage, lease)
+        try:
+            features = self._features(form)
+            self._data_type(self._storage.catalogue()).with_features(features)
+        except Invalid as error:
+            raise JobFailed(f"{self._name} cannot take the results, and is unchanged: {error}") from None
+        if self._mode == "replace" and self._name in self._storage.catalogue().data_types:
+            for page in Pages(self._storage, self._storage.data_type(self._name), []).scan():
+                dead = cells.new_incarnation() + cells.timestamp() + TOMBSTONE
+                writer.commit(self._name, {HEAD: [(id, b"", dead) for id in page.ids]})
+        catalogue = self._storage.alter(
+            lambda old: old.with_data_type(self._data_type(old).with_features(features))
+        )
+        self._write(writer, catalogue.data_type(self._name), form)
+
+    def results(self, form: Form) -> Iterator[Any]:
+        raise Invalid(f"the results are in the collection {self._name}")
+
+    def _data_type(self, catalogue: Catalogue) -> DataType:
+        if self._name not in catalogue.data_types:
+            catalogue = catalogue.create_data_type(self._name, [], [], [])
+        if (data_type := catalogue.data_type(self._name)).holds_files:
+            raise Invalid(f"{self._name} holds files, so it cannot take a job's results")
+        return data_type
+
+    def _refuse_if_taken(self) -> None:
+        data_type = self._data_type(self._storage.catalogue())
+        if self._mode == "create" and any(Pages(self._storage, data_type, []).scan(first=1)):
+            raise holds_data(f"the collection {self._name}")
+
+    def _rows(self, form: Form, data_type: DataType) -> Iterator[tuple[bytes, Row]]:
+        """Each result with its id: from its key, and its position among the results of that key."""
+        seen: dict[bytes, int] = {}
+        for key, row in self._keyed(form):
+            if data_type.key:
+                if (id := changes.id_from_key(data_type, row)) in seen:
+                    raise Invalid(f"two results have the same {', '.join(data_type.key)}, as {shown(row)}")
+            else:
+                id = stem = _stem(key)
+                while id in seen:
+                    seen[stem] += 1
+                    id = b"%s#%d" % (stem, seen[stem])
+            seen[id] = 1
+            yield id, row
+
+    def _keyed(self, form: Form) -> Iterator[tuple[Any, Row]]:
+        for result in super().results(form):
+            if self._by is None:
+                yield result[0], row_of(*result)
+                continue
+            for row in result.to_pylist():
+                yield row.pop(ID) if ID in row else tuple(row[name] for name in self._by if name in row), row
+
+    def _features(self, form: Form) -> list[Feature]:
+        """Those to add or retype. A feature that is there keeps its type if every value suits it."""
+        data_type = self._data_type(self._storage.catalogue())
+        found: defaultdict[str, set[Kind]] = defaultdict(set)
+        refusals: dict[str, Invalid] = {}
+        for _, row in self._rows(form, data_type):
+            for name, value in row.items():
+                if value is None:
+                    continue
+                found[name].add(kind := values.kind_of(value, name))
+                _check(kind, value, name)
+                if (
+                    name in data_type.features
+                    and (known := changes.stored_type(data_type, name).kind) != kind
+                ):
+                    try:
+                        _check(known, value, name)
+                    except Invalid as refusal:
+                        refusals.setdefault(name, refusal)
+        features = []
+        for name, kinds in found.items():
+            if name in data_type.features and name not in refusals:
+                continue
+            if len(kinds := {Kind.DOUBLE} if kinds == {Kind.INTEGER, Kind.DOUBLE} else kinds) > 1:
+                raise Invalid(f"feature {name!r} has one type, and was given {' and '.join(sorted(kinds))}")
+            (kind,) = kinds
+            if name in refusals and not self._may_retype(data_type, name, kind):
+                raise refusals[name]
+            features.append(Feature(checked_name("feature", name), BUILT_IN_TYPES[kind.value]))
+        return features
+
+    def _may_retype(self, data_type: DataType, name: str, kind: Kind) -> bool:
+        known = changes.stored_type(data_type, name).kind
+        emptied = self._mode == "replace" and Kind.BLOB not in (known, kind)
+        return name not in data_type.key and (emptied or (known, kind) == (Kind.INTEGER, Kind.DOUBLE))
+
+    def _write(self, writer: Writer, data_type: DataType, form: Form) -> None:
+        group: dict[bytes, dict[str, bytes | NewBlob | None]] = {}
+        room = COMMIT_BYTES
+        for id, row in self._rows(form, data_type):
+            group[id] = encoded = {
+                name: _encoded(writer, data_type, id, name, value)
+                for name, value in row.items()
+                if value is not None
+                or (name in data_type.features and not data_type.features[name].derivation)
+            }
+            room -= sum(
+                each.size if isinstance(each, NewBlob) else len(each or b"") for each in encoded.values()
+            )
+            if room <= 0 or len(group) == COMMIT_OBJECTS:
+                _put(writer, data_type, group)
+                group, room = {}, COMMIT_BYTES
+        _put(writer, data_type, group)
+
+
+def _stem(key: Any) -> bytes:
+    text = re.sub(r"[\0\ud800-\udc7f\udd00-\udfff]", lambda found: ascii(found[0])[1:-1], _text(key)) or "_"
+    raw = text.encode("utf-8", "surrogateescape")
+    if len(text) <= ID_CHARACTERS:
+        return raw
+    return _stem(text[: ID_CHARACTERS - 17] + "~" + xxh3_64_hexdigest(raw))
+
+
+def _text(key: Any) -> str:
+    """Keys that are equal have one text."""
+    if isinstance(key, tuple):
+        return "/".join(map(_text, key))
+    if isinstance(key, bool) or (isinstance(key, float) and key.is_integer()):
+        key = int(key)
+    if isinstance(key, int) and key.bit_length() > 1000:
+        return hex(key)
+    return key.hex() if isinstance(key, bytes) else str(key)
+
+
+def _check(kind: Kind, value: Any, name: str) -> None:
+    if kind is not Kind.BLOB:
+        values.encode(kind, value, name)
+    elif not isinstance(value, bytes | bytearray):
+        raise values.refusal(kind, value, name, "yield its bytes")
+
+
+def _encoded(writer: Writer, data_type: DataType, id: bytes, name: str, value: Any) -> bytes | NewBlob | None:
+    if value is None:
+        return None
+    if (feature_type := changes.stored_type(data_type, name)).kind is not Kind.BLOB:
+        return values.encode(feature_type.kind, value, name)
+    with blob_content(value, name) as (content, size):
+        return NewBlob(content, size, writer.algorithm, label(data_type.name, name, id))
+
+
+def _put(writer: Writer, data_type: DataType, group: Mapping[bytes, dict[str, Any]]) -> None:
+    """Merges each into its object, new or not. One that another writer changes meanwhile is tried again."""
+    for name in (name for name, feature in data_type.features.items() if feature.is_blob):
+        rows = [row for row in group.values() if row.get(name)]
+        bodies = (
+            writer.store(changes.stored_type(data_type, name), [row[name] for row in rows]) if rows else []
+        )
+        for row, body in zip(rows, bodies, strict=True):
+            row[name] = body
+    waiting = sorted(group)
+    while waiting:
+        (heads,) = writer.storage.metastore.read(data_type.name, [HEAD], waiting)
+        written: defaultdict[str, list[Cell]] = defaultdict(list)
+        now = cells.timestamp()
+        for id, head in zip(waiting, heads, strict=True):
+            if head and cells.is_live(head):
+                start = head[:INCARNATION] + now
+            else:
+                start = cells.new_incarnation() + now
+                written[HEAD].append((id, b"", start + LIVE))
+            for name, body in group[id].items():
+                written[name].append((id, b"", body and start + body))
+        waiting = sorted(writer.commit(data_type.name, written, dict(zip(waiting, heads, strict=True))))

@@ -1,0 +1,179 @@
+"""`map_reduce`, from start to result."""
+
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hybridray.errors import Invalid, JobFailed, Unavailable, no_such
+from hybridray.jobs import costs
+from hybridray.jobs.options import JobOptions
+from hybridray.jobs.planner import Request
+from hybridray.jobs.selection import Selection
+from hybridray.jobs.slots import Lost, Slots
+from hybridray.mapreduce import leftovers
+from hybridray.mapreduce.freezer import Freezer
+from hybridray.mapreduce.into import Into
+from hybridray.mapreduce.mapping import Mapping
+from hybridray.mapreduce.recipe import Recipe
+from hybridray.mapreduce.report import MapReduceReport
+from hybridray.mapreduce.scheduler import Scheduler
+from hybridray.mapreduce.shuffle import Reader, Traffic
+from hybridray.mapreduce.spill import Spill
+from hybridray.mapreduce.targets import MODES, Caller, MapReduceResult, Target
+from hybridray.mapreduce.tasks import Setup, form_of
+from hybridray.model import cells
+from hybridray.model.types import FILE, ID
+from hybridray.model.values import Kind
+from hybridray.objects.lease import Lease, confirm
+from hybridray.objects.storage import Storage
+from hybridray.progress import Progress, counted
+from hybridray.strategies import Timing
+
+_SIZED = (Kind.STRING, Kind.VECTOR, Kind.MATRIX)
+
+
+@dataclass(frozen=True)
+class Destinations:
+    spill: str | None = None
+    output: str | os.PathLike[str] | None = None
+    into: str | None = None
+    mode: str = "create"
+
+    def __post_init__(self) -> None:
+        if self.mode not in MODES:
+            raise Invalid(str(no_such("mode", self.mode, MODES)))
+        if self.output is not None and self.into is not None:
+            raise Invalid("results go to one place: give output= or into=")
+        if self.mode != "create" and self.output is None and self.into is None:
+            raise Invalid("mode= is for a job with output= or into=")
+
+
+@dataclass(frozen=True)
+class MapReduce:
+    storage: Storage
+    selection: Selection  # its inputs are the features that the mapper sees
+    recipe: Recipe
+    destinations: Destinations
+    options: JobOptions
+
+    def run(self, open_slots: Callable[[Progress], Slots]) -> MapReduceResult:
+        began, name, metastore = time.monotonic(), os.urandom(8).hex(), self.storage.metastore
+        self.selection.data_type.needed_for(self.selection.inputs)
+        spill, target = self._spill(name), self._target(name)
+        setup = Setup(self.recipe, spill, target.staging)
+        with ExitStack() as stack:
+            lease = Lease(metastore)
+            stack.callback(lease.release)
+            progress = stack.enter_context(Progress("map/reduce", "objects", self.options.progress))
+            slots = open_slots(progress)
+            with closing(slots):  # first, so that no task is left to write more files
+                leftovers.sweep(metastore, slots)
+                leftovers.record(metastore, lease.id, spill, target.staging and target.staging.parent)
+                stack.callback(leftovers.remove, metastore, slots, lease.id, spill)
+                stack.callback(target.end)
+                target.begin()
+                _prove(spill, slots)
+                scheduler, report = self._run(setup, slots, target, progress)
+            form = form_of(self.recipe, Freezer(scheduler.classes()))
+            confirm(metastore, lease.id)
+            target.commit(form, lease.id)
+        report.seconds = time.monotonic() - began
+        return MapReduceResult(target, form, report)
+
+    def _spill(self, name: str) -> Spill:
+        if self.destinations.spill is not None:
+            return Spill.parse(self.destinations.spill, Path.cwd(), name)
+        return Spill.parse(self.storage.location.settings.spill, self.storage.location.folder, name)
+
+    def _target(self, name: str) -> Target:
+        given = self.destinations
+        if given.into is not None:
+            return Into(self.storage, given.into, given.mode, self.selection.data_type.name, self.recipe.by)
+        if given.output is None:
+            return Caller()
+        from hybridray.mapreduce.output import Output  # pyarrow is slow to import
+
+        return Output(given.output, given.mode, name)
+
+    def _run(
+        self, setup: Setup, slots: Slots, target: Target, progress: Progress
+    ) -> tuple[Scheduler, MapReduceReport]:
+        recipe, options, selection, started = self.recipe, self.options, self.selection, cells.now()
+        nodes, count = slots.size()
+        cost_key = costs.function_key(
+            f"mapper {recipe.modules[:1]} {getattr(recipe.mapper, '__qualname__', '')}"
+        )
+        weighed = replace(selection, inputs=self._weighed(), needs_inputs=False)
+        plan = slots.plan(Request(weighed, options.strategy, max(1, count), options.splits, cost_key))
+        where = (
+            "in this process"
+            if options.in_process
+            else f"on {counted(nodes, 'node')} with {counted(count, 'slot')}"
+        )
+        progress.say(f"{counted(plan.objects, 'object')} in {counted(len(plan.splits), 'split')}, {where}")
+        progress.begin(plan.objects)
+        partitions = int(recipe.reducers or 2 * max(1, count)) if recipe.partition == "hash" else 0
+        job = Mapping(setup, selection.data_type, selection.inputs, partitions, cost_key, started)
+        reader = Reader(setup.spill, slots.home, slots.ask, Traffic())
+        scheduler = Scheduler(
+            slots, job, lambda place, done: target.take(place, done.written, reader), progress
+        )
+        scheduler.run(plan.splits)
+        timings: defaultdict[str, list[Timing]] = defaultdict(list)
+        for outcome in scheduler.maps.values():
+            for key, timed in outcome.timings.items():
+                timings[key] += timed
+        with suppress(Unavailable):
+            costs.update(self.storage, timings)
+        return scheduler, _report(scheduler, setup.spill, max(nodes, slots.size()[0]))
+
+    def _weighed(self) -> tuple[str, ...]:
+        """The features whose sizes the plan counts: those that can be large, blobs first."""
+        data_type = self.selection.data_type
+        features = [data_type.features[name] for name in self.selection.inputs if name != ID]
+        large = [
+            feature
+            for feature in features
+            if feature.type
+            and feature.type.kind in _SIZED
+            and not (data_type.holds_files and feature.name in FILE.features)
+        ]
+        return tuple(feature.name for feature in [*(each for each in features if each.is_blob), *large])
+
+
+def _prove(spill: Spill, slots: Slots) -> None:
+    if not spill.shared:
+        return
+    spill.make(slots.home)
+    hosts = slots.nodes()
+    faults = [
+        f"node {node} ({hosts.get(node, 'just joined')}) {fault}"
+        for node, fault in slots.ask_others(spill.fault).items()
+        if fault and not isinstance(fault, Lost)  # each task looks for itself too
+    ]
+    if faults:
+        raise JobFailed("; ".join(faults) + ". Mount it on every node, or spill to 'local'")
+
+
+def _report(scheduler: Scheduler, spill: Spill, nodes: int) -> MapReduceReport:
+    maps, traffic = list(scheduler.maps.values()), scheduler.traffic
+    outcomes, counters = [*maps, *scheduler.reduces.values()], Counter[str]()
+    for outcome in outcomes:
+        counters.update(outcome.counters)
+    return MapReduceReport(
+        mapped=sum(each.mapped for each in maps),
+        errors=dict(sorted(error for each in maps for error in each.errors.items())),
+        results=sum(each.results for each in outcomes),
+        counters=dict(sorted(counters.items())),
+        reducers=len(scheduler.reduces),
+        maps_rerun=scheduler.maps_rerun,
+        local_bytes=0 if spill.shared else traffic.written,
+        shared_bytes=traffic.written if spill.shared else 0,
+        network_bytes=traffic.passed,
+        nodes=nodes,
+        splits=[each.run for each in maps if each.run],
+    )

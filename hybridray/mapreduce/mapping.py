@@ -1,0 +1,173 @@
+"""A slot's part of the map phase: calling the mapper on the objects of one split."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hybridray.errors import JobFailed
+from hybridray.jobs import costs
+from hybridray.jobs.fetching import Fetcher, batches, blobs_of
+from hybridray.jobs.planner import Split
+from hybridray.jobs.reports import SplitRun
+from hybridray.jobs.slots import Slot
+from hybridray.mapreduce.failures import FAULTS, cause_of, failure
+from hybridray.mapreduce.form import Sink
+from hybridray.mapreduce.shuffle import SpillFile
+from hybridray.mapreduce.tasks import Attempt, Gatherer, Outcome, Setup, Stream
+from hybridray.model import cells
+from hybridray.model.text import to_text
+from hybridray.model.types import ID, DataType
+from hybridray.objects.pages import Page, Pages
+from hybridray.strategies import Timing
+
+
+@dataclass(frozen=True, eq=False)
+class MapTask:
+    place: tuple[int, ...]  # among the maps; the halves of a split extend its place
+    split: Split
+
+
+@dataclass(frozen=True)
+class Mapping:
+    setup: Setup
+    data_type: DataType
+    features: tuple[str, ...]
+    partitions: int  # none if they are ranges, which are cut once all maps are done
+    cost_key: str
+    started: int
+
+    @property
+    def modules(self) -> Sequence[str]:
+        return self.setup.recipe.modules
+
+    def __call__(self, slot: Slot, task: MapTask) -> Outcome:
+        with Attempt.begun(self.setup, slot) as attempt:
+            _Run(self, slot, attempt).run(task.split)
+        if not self.setup.spill.shared:
+            slot.keep_node()
+        return attempt.outcome
+
+
+class _Run:
+    def __init__(self, job: Mapping, slot: Slot, attempt: Attempt) -> None:
+        self._job, self._slot, self._attempt = job, slot, attempt
+        self._recipe, self._outcome = job.setup.recipe, attempt.outcome
+        self._fetcher = Fetcher(slot.storage, job.data_type.name)
+        self._sink: Sink = (
+            attempt.form.sorter(attempt.output_file(attempt.outcome.traffic), job.partitions)
+            if self._recipe.shuffles
+            else attempt.results()
+        )
+
+    def run(self, split: Split) -> None:
+        job, outcome, fetcher, began = self._job, self._outcome, self._fetcher, cells.now()
+        pages = Pages(self._slot.storage, job.data_type, job.features, readers=fetcher.reader)
+        ids, timings = split.joined_ids.split(b"\0")[:-1], []
+        parts = batches(split.sizes, self._recipe.batch_size or 1)
+        loaded = fetcher.run_ahead(
+            parts,
+            lambda part: pages.read(ids[part]),
+            lambda page: blobs_of(page, job.features),
+            self._slot.remote,
+        )
+        for page, part in zip(loaded, parts, strict=True):
+            start = time.perf_counter()
+            self._map_tables(page) if self._recipe.batch_size else self._map_objects(page)
+            seconds = time.perf_counter() - start - fetcher.read_seconds()
+            timings.append(Timing(part.stop - part.start, int(split.sizes[part].sum()), seconds))
+            self._slot.advance(part.stop - part.start)
+        start = time.perf_counter()
+        outcome.written = self._sink.finish()
+        outcome.results = self._sink.count if isinstance(self._sink, Gatherer) else 0
+        outcome.key_types = self._attempt.form.key_types
+        outcome.timings = {costs.store_key(store): timed for store, timed in fetcher.timings.items()}
+        outcome.timings[job.cost_key] = timings
+        times = (began - job.started) / 1e6, (cells.now() - began) / 1e6
+        outcome.run = SplitRun(
+            self._slot.node,
+            split.objects,
+            split.stores,
+            split.seconds,
+            *times,
+            fetcher.seconds,
+            time.perf_counter() - start,
+        )
+
+    def _map_objects(self, page: Page) -> None:
+        mapper = self._recipe.mapper
+        for each in page.objects(dict.fromkeys(self._job.features)):
+            if error := self._map(mapper, each):
+                self._fail(each.id, error)
+            else:
+                self._outcome.mapped += 1
+
+    def _map_tables(self, page: Page) -> None:
+        size = self._recipe.batch_size or 1
+        for start in range(0, len(page), size):
+            self._map_table(page.only([start <= row < start + size for row in range(len(page))]))
+
+    def _map_table(self, page: Page) -> None:
+        """A batch that fails is tried again singly, so that the guilty object is named."""
+        if not (error := self._map(self._call_on_table, page)):
+            self._outcome.mapped += len(page)
+        elif len(page) == 1:
+            self._fail(to_text(page.ids[0]), error)
+        else:
+            for chosen in range(len(page)):
+                self._map_table(page.only([row == chosen for row in range(len(page))]))
+            if not self._recipe.skip_errors:  # what the batch yielded before it failed cannot be taken back
+                raise failure("mapper", f"the batch that starts with {to_text(page.ids[0])!r}", error)
+
+    def _call_on_table(self, page: Page) -> Any:
+        from hybridray.objects.arrow import to_table  # pyarrow is slow to import
+
+        return self._recipe.mapper(
+            to_table(page.data_type, list(dict.fromkeys([ID, *self._job.features])), [page])
+        )
+
+    def _map(self, call: Callable[[Any], Any], given: object) -> BaseException | None:
+        """Returns what the mapper raised. An outage is never the object's fault, even if it was caught."""
+        fault = None
+        try:
+            if self._recipe.skip_errors:
+                self._add_whole(call, given)
+            else:
+                self._sink.add(self._attempt.form.outputs(call(given)))
+        except JobFailed:
+            raise
+        except FAULTS as error:
+            fault = error
+        if self._fetcher.outage:
+            raise self._fetcher.outage
+        return fault
+
+    def _add_whole(self, call: Callable[[Any], Any], given: object) -> None:
+        """An object that is skipped leaves no output and no counts, so both wait until it is done."""
+        counters, form = self._outcome.counters, self._attempt.form
+        before = Counter(counters) if counters else ()
+        held = Stream(form, self._scratch, self._recipe.buffer // 4)
+        try:
+            held.add(form.outputs(call(given)))
+        except FAULTS:
+            counters.clear()
+            counters.update(before)
+            raise
+        outputs: Iterable[Any] = held.replay(self._attempt.reader)
+        try:
+            self._sink.add(outputs)
+        except FAULTS as error:
+            raise failure("mapper", repr(given), error) from error
+
+    @cached_property
+    def _scratch(self) -> SpillFile:
+        return self._attempt.scratch_file()
+
+    def _fail(self, id: str, error: BaseException) -> None:
+        failed = failure("mapper", f"the object {id!r}", error)
+        if not self._recipe.skip_errors:
+            raise failed
+        self._outcome.errors[id] = cause_of(error)
+        self._outcome.first_failure = self._outcome.first_failure or str(failed)

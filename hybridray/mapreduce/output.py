@@ -1,0 +1,121 @@
+"""`output=`: a folder of Parquet files, which appear only when the whole job has succeeded."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hybridray.errors import Invalid, JobFailed
+from hybridray.mapreduce.form import Form
+from hybridray.mapreduce.parquet import ParquetFile, Part, conformed, unified, writing
+from hybridray.mapreduce.shuffle import READ_BYTES, Reader
+from hybridray.mapreduce.targets import Place, holds_data
+
+SUCCESS = "_SUCCESS"
+_PART = re.compile(r"part-(\d{6,})\.parquet")
+
+
+class Output:
+    def __init__(self, folder: str | os.PathLike[str], mode: str, job: str) -> None:
+        if not os.fspath(folder) or "://" in os.fspath(folder):
+            raise Invalid(f"output= takes a folder of a mounted file system, not {os.fspath(folder)!r}")
+        self._folder, self._mode = Path(folder).expanduser().resolve(), mode
+        self.staging = self._folder / f".hybridray-{job}"  # readers of Parquet pass over hidden names
+        self._parts: dict[Place, list[Part]] = {}
+        self._made = not self._folder.exists()
+        self._existing()
+
+    def begin(self) -> None:
+        with writing(self._folder):
+            self.staging.mkdir(parents=True)
+
+    def take(self, place: Place, written: list[Part], reader: Reader) -> None:
+        with writing(self._folder):
+            for part in (part for part in written if not part.staged):
+                with open(self.staging / part.file, "wb") as copy:
+                    for offset in range(0, part.bytes, READ_BYTES):
+                        copy.write(
+                            reader.read(part.node, part.file, offset, min(READ_BYTES, part.bytes - offset))
+                        )
+                    copy.flush()
+                    os.fsync(copy.fileno())
+        self._parts[place] = written
+
+    def commit(self, form: Form, lease: bytes) -> None:
+        parts, old = [part for _, theirs in sorted(self._parts.items()) for part in theirs], self._existing()
+        kept = old if self._mode == "merge" else []
+        with writing(self._folder):
+            schemas = [*map(pq.read_schema, kept[-1:]), *(part.schema for part in parts)]
+            schema = unified(schemas or [pa.schema({})])
+            if kept and not len(schemas[0]):  # an empty result, whose columns were unknown
+                kept = []
+            if kept and schema != schemas[0]:
+                raise JobFailed(
+                    f"{self._folder} has the columns\n{schemas[0]}\nand the results need\n{schema}"
+                )
+            files = [
+                self.staging / (part if part.schema == schema else self._cast(part, schema)).file
+                for part in parts
+            ]
+            if not files and not kept:
+                files = [(empty := ParquetFile(self.staging / "empty", schema)).path]
+                empty.finish()
+            first = max((int(path.stem[5:]) + 1 for path in kept), default=0)
+            moves = [(path, self.staging / path.name) for path in old if not kept]
+            moves += [(path, self._folder / f"part-{n:06}.parquet") for n, path in enumerate(files, first)]
+            self._move(moves)
+
+    def end(self) -> None:
+        shutil.rmtree(self.staging, ignore_errors=True)
+        if self._made:
+            with suppress(OSError):  # it holds the result
+                self._folder.rmdir()
+
+    def results(self, form: Form) -> Iterator[Any]:
+        raise Invalid(f"the results are in {self._folder}; read them with pyarrow.parquet.read_table")
+
+    def _existing(self) -> list[Path]:
+        """Only an earlier result may be replaced, so that a slip in the path cannot empty another folder."""
+        try:
+            names = sorted(name for name in os.listdir(self._folder) if name[0] != "." and name != SUCCESS)
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise Invalid(f"cannot use {self._folder} as the output's folder: {error.strerror}") from error
+        if foreign := [name for name in names if not _PART.fullmatch(name)]:
+            raise Invalid(
+                f"{self._folder} holds {foreign[0]!r}, which no job wrote; give a folder of its own"
+            )
+        if names and self._mode == "create":
+            raise holds_data(str(self._folder))
+        return [self._folder / name for name in names]
+
+    def _cast(self, part: Part, schema: pa.Schema) -> Part:
+        file = ParquetFile(self.staging / f"{part.file}-cast", schema)
+        with pq.ParquetFile(self.staging / part.file) as narrow:
+            for group in range(narrow.num_row_groups):
+                file.write(conformed(narrow.read_row_group(group), schema))
+        file.finish()
+        return replace(part, file=file.path.name)
+
+    def _move(self, moves: list[tuple[Path, Path]]) -> None:
+        """All of them, or on any error none. The marker is absent meanwhile, in case the process is killed."""
+        marker = self._folder / SUCCESS
+        with ExitStack() as undo:
+            for source, destination in [(marker, self.staging / SUCCESS)] * marker.exists() + moves:
+                source.rename(destination)
+                undo.callback(destination.rename, source)
+            marker.touch()
+            undo.pop_all()
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
