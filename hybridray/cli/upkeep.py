@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import hybridray.warehouse
-from hybridray.cli import output
+from hybridray.cli import output, stores
 from hybridray.cli.arguments import AnyCollection, Json, WarehousePath
 from hybridray.cli.output import Size
 from hybridray.errors import Corrupt
@@ -66,4 +66,4 @@ def verify(warehouse: WarehousePath, collection: AnyCollection = None, as_json: 
     output.finish(sum(report.failed for report in reports.values()))
 
 
-COMMANDS: list[Callable[..., None]] = [stats, verify]
+COMMANDS: list[Callable[..., None]] = [stats, verify, *stores.COMMANDS]

@@ -4,11 +4,10 @@ import io
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import pairwise
-from operator import attrgetter
 from statistics import median
 
 from hybridray.errors import Corrupt, Invalid
@@ -67,16 +66,14 @@ def calibrate(storage: Storage, largest: int, progress: Progress) -> Calibration
                 costs.update(storage, {costs.store_key(probe.number): probe.reads})
     finally:
         lease.release()
-    return Calibration(
-        speeds, crossovers(speeds, attrgetter("read")), crossovers(speeds, attrgetter("write"))
-    )
+    return Calibration(speeds, crossovers(speeds, "read"), crossovers(speeds, "write"))
 
 
-def crossovers(speeds: Sequence[Speed], of: Callable[[Speed], float]) -> list[Crossover]:
+def crossovers(speeds: Sequence[Speed], verb: str) -> list[Crossover]:
     """Between two sizes, speeds are taken to run straight on logarithmic axes."""
     by_size: dict[int, dict[str, float]] = {}
     for speed in speeds:
-        by_size.setdefault(speed.size, {})[speed.store] = math.log(of(speed))
+        by_size.setdefault(speed.size, {})[speed.store] = math.log(getattr(speed, verb))
     found = []
     for (small, before), (large, after) in pairwise(sorted(by_size.items())):
         below, above = max(before, key=before.__getitem__), max(after, key=after.__getitem__)

@@ -1,0 +1,1 @@
+"""Measurements on real servers, which the works start on loopback."""

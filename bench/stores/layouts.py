@@ -1,0 +1,98 @@
+"""Warehouses on servers: how each is configured, filled, scanned and cleared."""
+
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from uuid import uuid4
+
+import hybridray as hr
+from bench.datasets import FileSet
+from bench.trial import Answer, Disagreement, Trial
+from hybridray.model.cells import BlobRef
+from hybridray.objects.pages import Pages
+from hybridray.stores.incoming import STREAM_ABOVE
+
+Urls = Mapping[str, str]  # by server
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A `hybridray.toml`, with `{SERVER}` for each server's URL and `{name}` for an unused name."""
+
+    label: str
+    servers: tuple[str, ...]
+    settings: str
+
+    @contextmanager
+    def opened(self, urls: Urls, kept: Path) -> Iterator[hr.Warehouse]:
+        """A new warehouse. Its blobs are deleted afterwards, since a FastDFS outlives the benchmark."""
+        with TemporaryDirectory(dir=kept) as folder:
+            settings = self.settings.format(**urls, name=f"b{uuid4().hex[:8]}")
+            Path(folder, "hybridray.toml").write_text(settings)
+            with hr.open(folder, create=True) as warehouse:
+                try:
+                    yield warehouse
+                finally:
+                    _clear(warehouse)
+
+
+_ON_HBASE = 'metastore = "{hbase}-{name}"\nstores.tiny.url = "{hbase}-{name}"\nstores.large.url = "{hdfs}-{name}"\n'
+
+HYBRID = Layout("Hybrid", ("hbase", "hdfs", "fastdfs"), _ON_HBASE + 'stores.small.url = "{fastdfs}"')
+HH = Layout("HH", ("hbase", "hdfs"), _ON_HBASE + 'stores.tiny.below = "1MiB"\nstores.small.below = 0')
+
+
+def alone(label: str, server: str, url: str) -> Layout:
+    """One store for blobs of every size, with the cells in SQLite."""
+    return Layout(label, (server,), f'stores.tiny.below = 0\nstores.small.below = 0\nstores.large.url = "{url}"')
+
+
+def fill(warehouse: hr.Warehouse, folder: Path, prefix: str = "") -> None:
+    if errors := warehouse.ingest("files", folder, prefix=prefix, progress=False).errors:
+        raise Disagreement(f"{len(errors)} files were not stored, such as {next(iter(errors.items()))}")
+
+
+def refs(warehouse: hr.Warehouse) -> list[BlobRef]:
+    """Where every file's blob is, in id order."""
+    storage = warehouse._storage
+    pages = Pages(storage, storage.data_type("files"), ["data"]).scan() if "files" in warehouse else ()
+    return [BlobRef.parse(body) for page in pages for body in page.bodies("data") if body]
+
+
+def crc32(blob: hr.Blob) -> int:
+    if blob.size <= STREAM_ABOVE:
+        return zlib.crc32(blob.read())
+    crc = 0
+    with blob.open() as file:
+        while piece := file.read(STREAM_ABOVE):
+            crc = zlib.crc32(piece, crc)
+    return crc
+
+
+def job(warehouse: hr.Warehouse, trial: Trial, function: Any = crc32, **options: Any) -> tuple[Any, Answer]:
+    """Times an extract on Ray. Gives its report and its results."""
+    name, files = f"result_{uuid4().hex}", warehouse["files"]
+    with trial.timed():
+        report = files.extract(name, function, progress=False, **options)
+    return report, {found.id: found[name] for found in files.scan([name])}
+
+
+def expect(found: object, expected: object, what: str, files: FileSet) -> None:
+    if found != expected:
+        raise Disagreement(f"{what} gave a wrong answer on {files.name}")
+
+
+def slots() -> int:
+    return os.cpu_count() or 1
+
+
+def _clear(warehouse: hr.Warehouse) -> None:
+    storage, found = warehouse._storage, refs(warehouse)
+    for number, entry in storage.catalogue().stores.items():
+        if entry.url.startswith(("fastdfs", "webhdfs", "packs+s3", "files+s3")):
+            storage.store(number).delete([ref.locator for ref in found if ref.store == number])

@@ -1,0 +1,92 @@
+"""Reading every blob of one store in three ways, each with a process or a slot for every core."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import chain, pairwise
+from multiprocessing.pool import Pool
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+import hybridray as hr
+from bench.cluster import start_ray
+from bench.datasets import FileSet
+from bench.stores import layouts
+from bench.stores.layouts import Layout, Urls
+from bench.trial import Trial
+from hybridray.jobs.fetching import batches
+from hybridray.objects.storage import Storage
+from hybridray.stores.blobstore import Extent
+from hybridray.stores.incoming import STREAM_ABOVE
+
+Loop = Callable[[Sequence[Extent]], Iterator[int]]
+
+
+@dataclass(frozen=True)
+class Case:
+    layout: Layout
+    files: FileSet
+    bare: Callable[[str, Sequence[Extent]], Iterator[int]]
+
+
+def measure(cases: Sequence[Case], urls: Urls, kept: Path, repeats: int) -> list[dict[str, float]]:
+    """For each case, the median seconds of the bare loop, of the back end alone, and of a job."""
+    with Pool(layouts.slots()) as pool:
+        start_ray()
+        return [_measure(case, pool, urls, kept, repeats) for case in cases]
+
+
+def _measure(case: Case, pool: Pool, urls: Urls, kept: Path, repeats: int) -> dict[str, float]:
+    files, checksums = case.files, case.files.checksums()
+    with case.layout.opened(urls, kept) as warehouse:
+        layouts.fill(warehouse, files.folder)
+        refs = layouts.refs(warehouse)
+        shares = _shares(sorted((ref.locator, ref.size) for ref in refs))
+        number, storage = refs[0].store, warehouse._storage
+        url = storage.entry(number).url
+        loops: dict[str, Loop] = {
+            "bare": partial(case.bare, storage.location.settings.metastore if url == "inline" else url),
+            "back end": partial(_back_end, warehouse.path, number),
+        }
+        rounds = []
+        for _ in range(1 + repeats):  # the ways take turns, so that a server that warms up favours none
+            rounds.append(trial := Trial(files, kept, kept))
+            for way, loop in loops.items():
+                with trial.timed(way):
+                    found = pool.map(partial(_run, loop), shares, 1)
+                layouts.expect(sorted(chain(*found)), sorted(checksums.values()), way, files)
+            layouts.expect(layouts.job(warehouse, trial)[1], checksums, "the job", files)
+    return {way: median(trial.figures[way] for trial in rounds[1:]) for way in rounds[0].figures}
+
+
+def _shares(blobs: list[Extent]) -> list[list[Extent]]:
+    """A run of blobs for each process, all of about the same bytes."""
+    ends = np.cumsum([size for _, size in blobs])
+    cuts = [0, *ends.searchsorted(np.linspace(0, ends[-1], layouts.slots() + 1)[1:], "right")]
+    return [blobs[start:stop] for start, stop in pairwise(cuts) if start < stop]
+
+
+def _run(loop: Loop, blobs: Sequence[Extent]) -> list[int]:
+    return list(loop(blobs))
+
+
+def _back_end(folder: Path, number: int, blobs: Sequence[Extent]) -> Iterator[int]:
+    """The calls that an adaptor makes for a slot, with no Ray, no cells and no results."""
+    store = _storage(folder).store(number)
+    for part in batches(np.array([size for _, size in blobs])):
+        locator, size = blobs[part.start]
+        if size <= STREAM_ABOVE:
+            yield from (zlib.crc32(data or b"") for data in store.read_many(blobs[part]))
+            continue
+        crc = 0
+        for start in range(0, size, STREAM_ABOVE):
+            crc = zlib.crc32(store.read(locator, start, min(STREAM_ABOVE, size - start)), crc)
+        yield crc
+
+
+@cache
+def _storage(folder: Path) -> Storage:
+    return hr.open(folder)._storage

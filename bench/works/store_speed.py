@@ -1,0 +1,53 @@
+"""Each store's speed by the size of its blobs, as `calibrate` measures it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.harness import Harness
+from bench.process import call
+from bench.stores.layouts import Layout, Urls
+from bench.stores.plots import Panel
+from bench.table import Row
+from hybridray.cli.output import Size
+from hybridray.upkeep.calibrate import SIZES, Speed, crossovers
+
+STORES = {
+    "HBase": ("hbase", "{hbase}-{name}"),
+    "FastDFS": ("fastdfs", "{fastdfs}"),
+    "HDFS": ("hdfs", "{hdfs}-{name}"),
+    "S3-packs": ("s3", "packs+{s3}/{name}-packs"),
+    "S3-files": ("s3", "files+{s3}/{name}-files"),
+}
+IN_THE_PAPER = ("HBase", "FastDFS", "HDFS")
+
+
+def run(harness: Harness) -> Iterator[Row]:
+    urls = {}
+    for label, (server, url) in STORES.items() if harness.wants("hybridray") else ():
+        if cause := harness.servers.lacks([server]):
+            yield Row.unmeasured(label, cause)
+        else:
+            urls[label] = url
+    if not urls:
+        return
+    layout = Layout("All", (), "".join(f'stores.{label}.url = "{url}"\n' for label, url in urls.items()))
+    largest = max(SIZES[0], round(SIZES[-1] * harness.options.scale))
+    speeds: list[Speed] = call(f"{__name__}:measure", layout, harness.servers.urls, harness.kept, largest)
+    panels, ticks = [], {size: str(Size(size)).replace(".0", "") for size in SIZES if size <= largest}
+    for verb in ("write", "read"):
+        lines = {
+            label: {each.size: getattr(each, verb) / 1e6 for each in speeds if each.store == label}
+            for label in urls
+        }
+        panels.append(Panel(verb.title(), "blob size", "MB/s", lines, ticks, logarithmic=True))
+        for label, points in lines.items():
+            yield from (Row(f"{label}, {verb} {ticks[size]}", speed, "MB/s") for size, speed in points.items())
+        for found in crossovers([each for each in speeds if each.store in IN_THE_PAPER], verb):
+            yield Row(f"{found.above} overtakes {found.below}, to {verb}", found.size / 1024, "KiB")
+    harness.plot("store-speed", panels)
+
+
+def measure(layout: Layout, urls: Urls, kept: Path, largest: int) -> list[Speed]:
+    with layout.opened(urls, kept) as warehouse:
+        warehouse.calibrate(largest=min(largest, 1 << 20), progress=False)  # a JVM starts slow
+        return warehouse.calibrate(largest=largest, progress=False).speeds

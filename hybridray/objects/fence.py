@@ -1,0 +1,110 @@
+"""What keeps writers out of a metastore that a warehouse is leaving, has left or has yet to reach."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+
+from hybridray.errors import Corrupt, Invalid, Unavailable
+from hybridray.objects.identity import read_catalogue
+from hybridray.stores.metastore import Cell, Cells, Metastore, Values
+
+_KEY = b'{"move":'  # first in the catalogue, so that a writer need not parse it
+
+
+class Stage(StrEnum):
+    LEAVING = "leaving"
+    LEFT = "left"
+    ARRIVING = "arriving"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A metastore's part in a move, kept in its catalogue."""
+
+    stage: Stage
+    url: str  # where the warehouse goes
+    folder: str  # where the move was run, which is also where "sqlite" is
+    token: str  # of one attempt
+
+    @classmethod
+    def of(cls, catalogue: bytes | None) -> "Notice | None":
+        if catalogue is None or not catalogue.startswith(_KEY):
+            return None
+        try:
+            notice = json.loads(catalogue)["move"]
+            return cls(**notice | {"stage": Stage(notice["stage"])})
+        except (ValueError, KeyError, TypeError) as error:
+            raise Corrupt(f"the warehouse's catalogue is damaged: {error!r}") from error
+
+    def posted_on(self, catalogue: bytes) -> bytes:
+        return b"%b%b,%b" % (_KEY, json.dumps(asdict(self)).encode(), catalogue[1:])
+
+    def refusal(self) -> Invalid | Unavailable:
+        where = f"the metastore {self.url} (by `hybridray move` in {self.folder})"
+        if self.stage is Stage.LEFT:
+            return Invalid(
+                f"the warehouse has moved to {where}. Open it again; if hybridray.toml still names "
+                "the old metastore, run `hybridray move` with the new one"
+            )
+        return Unavailable(
+            f"the warehouse is moving to {where}, and takes no writes until it is there. "
+            "If that command was cut off, run it again, with hybridray.toml as it was"
+        )
+
+
+def refuse_readers(catalogue: bytes) -> None:
+    if (notice := Notice.of(catalogue)) and notice.stage is not Stage.LEAVING:
+        raise notice.refusal()
+
+
+class Fenced(Metastore):
+    """Acknowledges a write only if no notice is up after it, and so any move that follows will copy it."""
+
+    def __init__(self, metastore: Metastore) -> None:
+        self._metastore = metastore
+
+    def write(
+        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
+    ) -> set[bytes]:
+        refused = self._metastore.write(collection, cells, heads)
+        self._refuse_writers()
+        return refused
+
+    def swap(
+        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+    ) -> bool:
+        if collection.startswith("_"):  # a new lease would hold up the move, and a new catalogue undo it
+            self._refuse_writers()
+        is_swapped = self._metastore.swap(collection, feature, id, old, new, column)
+        self._refuse_writers()
+        return is_swapped
+
+    def read(self, collection: str, features: Sequence[str], ids: Sequence[bytes]) -> list[Values]:
+        return self._metastore.read(collection, features, ids)
+
+    def read_one(self, collection: str, features: Sequence[str], id: bytes) -> Sequence[bytes | None]:
+        return self._metastore.read_one(collection, features, id)
+
+    def scan(
+        self, collection: str, features: Sequence[str], start: bytes, stop: bytes | None, limit: int
+    ) -> tuple[list[bytes], list[Values]]:
+        return self._metastore.scan(collection, features, start, stop, limit)
+
+    def scan_columns(
+        self, collection: str, feature: str, start: tuple[bytes, bytes], stop: bytes | None, limit: int
+    ) -> list[Cell]:
+        return self._metastore.scan_columns(collection, feature, start, stop, limit)
+
+    def regions(self, collection: str) -> list[bytes]:
+        return self._metastore.regions(collection)
+
+    def check(self) -> list[str]:
+        return self._metastore.check()
+
+    def close(self) -> None:
+        self._metastore.close()
+
+    def _refuse_writers(self) -> None:
+        if notice := Notice.of(read_catalogue(self._metastore)):
+            raise notice.refusal()

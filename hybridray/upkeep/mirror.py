@@ -1,0 +1,74 @@
+"""Making one metastore's cells equal to another's."""
+
+import heapq
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from hybridray.jobs import costs
+from hybridray.model.catalogue import Catalogue
+from hybridray.model.cells import HEAD
+from hybridray.stores import fastdfs, inline
+from hybridray.stores.metastore import Cell, Metastore
+from hybridray.upkeep import garbage
+
+PAGE_CELLS = 4096
+PAGE_BYTES = 8 << 20
+GROWTH = 4  # a first page has few cells, to learn their size
+
+
+class Span(NamedTuple):
+    """A feature's cells, or those of a range of ids."""
+
+    collection: str
+    feature: str
+    start: bytes = b""
+    stop: bytes | None = None
+
+
+# A metastore cannot list its features. One of hybridray's own is carried by a move only if it is here.
+SYSTEM = (
+    Span(costs.COLLECTION, costs.FEATURE),
+    Span(garbage.COLLECTION, garbage.FEATURE),
+    Span(*fastdfs.MARKERS),
+)
+
+
+def spans(catalogue: Catalogue) -> Iterator[Span]:
+    """Everything in a warehouse's metastore but the catalogue and the leases."""
+    yield from SYSTEM
+    for store in catalogue.stores.values():
+        if store.url == "inline":
+            yield Span(inline.COLLECTION, store.name)
+            # Its own marker alone: the one beside it may be that of an HBase store in the same tables.
+            yield Span(inline.COLLECTION, inline.MARKERS, store.name.encode(), store.name.encode() + b"\0")
+    for data_type in catalogue.data_types.values():
+        yield from (Span(data_type.name, feature) for feature in (HEAD, *data_type.features))
+
+
+def corrections(source: Metastore, target: Metastore, span: Span) -> Iterator[tuple[int, list[Cell]]]:
+    """Pages of what to write to `target`, each with the number of the source's cells that it covers."""
+    ours = ((id, column, True, value) for id, column, value in _cells(source, span))
+    theirs = ((id, column, False, value) for id, column, value in _cells(target, span))
+    page: list[Cell] = []
+    compared = size = 0
+    for (id, column), pair in groupby(heapq.merge(ours, theirs), itemgetter(0, 1)):
+        values = {is_ours: value for _, _, is_ours, value in pair}
+        compared += True in values
+        if (wanted := values.get(True)) != values.get(False):
+            page.append((id, column, wanted))
+            size += len(wanted or b"")
+        if max(compared, len(page)) == PAGE_CELLS or size >= PAGE_BYTES:
+            yield compared, page
+            page, compared, size = [], 0, 0
+    yield compared, page
+
+
+def _cells(metastore: Metastore, span: Span) -> Iterator[Cell]:
+    start, limit = (span.start, b""), GROWTH**2
+    while page := metastore.scan_columns(span.collection, span.feature, start, span.stop, limit):
+        yield from page
+        id, column, _ = page[-1]
+        start, largest = (id, column + b"\0"), max(len(value or b"") for _, _, value in page)
+        limit = max(1, min(PAGE_CELLS, limit * GROWTH, PAGE_BYTES // (largest + 1)))

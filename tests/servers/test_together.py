@@ -1,0 +1,105 @@
+"""One warehouse on HBase, FastDFS and HDFS together, and the ways to get there from an embedded one."""
+
+import os
+import random
+import shutil
+import zlib
+
+import pytest
+
+import hybridray as hr
+from hybridray.progress import Progress
+from hybridray.upkeep import mirror
+from hybridray.upkeep.move import move
+from tests.servers.fastdfs_double import Cluster
+
+SIZES = [0, *range(1, 5000, 100), *range(6000, 200_000, 10_000), 9 << 20, 11 << 20]
+FILES = {f"{size:08}.bin": random.Random(size).randbytes(size) for size in SIZES}
+HERE = 'stores.small.url = "packs+file://{0}/packs"\nstores.large.url = "files+file://{0}/files"\n'
+QUIET = Progress("move", "cells", shown=False)
+
+
+@pytest.fixture(scope="module")
+def fastdfs():
+    if tracker := os.environ.get("HYBRIDRAY_TEST_FASTDFS"):
+        yield f"fastdfs://{tracker}"
+        return
+    with Cluster() as cluster:
+        yield cluster.url
+
+
+@pytest.fixture
+def embedded(tmp_path, folder):
+    with hr.open(tmp_path / "archive", create=True) as warehouse:
+        warehouse.ingest("files", folder(FILES))
+        warehouse["files"].extract("start", start, in_process=True)
+    return warehouse.path
+
+
+def start(blob):
+    with blob.open() as file:
+        return file.read(6000)
+
+
+def stores(name, hbase, fastdfs, hdfs):
+    urls = {"tiny": f"{hbase.url}-{name}", "small": fastdfs, "large": f"{hdfs.url}-{name}"}
+    return "".join(f'stores.{store}.url = "{url}"\n' for store, url in urls.items())
+
+
+def assert_whole(archive):
+    with hr.open(archive) as warehouse:
+        files = warehouse["files"]
+        found = {each.id: (each["data"].read(), each["start"].read()) for each in files.scan()}
+        assert found == {id: (data, data[:6000]) for id, data in FILES.items()}
+        report = files.verify()
+        assert (report.blobs, report.errors) == (2 * len(FILES), {})
+
+
+def test_ingest_extract_and_verify(hbase, fastdfs, hdfs, ray_cluster, tmp_path, folder):
+    (archive := tmp_path / "archive").mkdir()
+    settings = f'metastore = "{hbase.url}-together"\n' + stores("together", hbase, fastdfs, hdfs)
+    (archive / "hybridray.toml").write_text(settings)
+    with hr.open(archive, create=True) as warehouse:
+        assert warehouse.ingest("files", folder(FILES)).added == len(FILES)
+        files = warehouse["files"]
+        counts = {name: store.blobs for name, store in files.stats().stores.items()}
+        assert counts == {"tiny": 51, "small": 21, "large": 1}
+        assert files.extract("start", start).computed == len(FILES)
+        for strategy in ("kr", "wb", "etb"):
+            files.extract(strategy, lambda blob: zlib.crc32(blob.read()), strategy=strategy, splits=3)
+            crcs = {each.id: each[strategy] for each in files.scan([strategy])}
+            assert crcs == {id: zlib.crc32(data) for id, data in FILES.items()}
+    assert_whole(archive)
+    assert sorted(os.listdir(archive)) == ["hybridray.toml", "metastore.json"]
+
+
+def test_an_embedded_warehouse_goes_to_the_servers_and_comes_back(hbase, fastdfs, hdfs, embedded, tmp_path):
+    on_servers = stores("migrated", hbase, fastdfs, hdfs)
+    (embedded / "hybridray.toml").write_text(on_servers)
+    with hr.open(embedded) as warehouse:
+        report = warehouse.rebalance()
+        assert (report.moved, report.errors) == (2 * len(FILES), {})
+        assert {speed.store for speed in warehouse.calibrate(largest=1024).speeds} == {"tiny", "small", "large"}
+    move(embedded, f"{hbase.url}-migrated", QUIET)  # the tables that the tiny blobs are in
+
+    (new := tmp_path / "new").mkdir()
+    shutil.copy(embedded / "hybridray.toml", new)
+    shutil.rmtree(embedded)
+    assert_whole(new)
+    with hr.open(new) as warehouse:
+        assert warehouse["files"].extract("start", start, in_process=True).computed == 0
+
+    (new / "hybridray.toml").write_text(f'metastore = "{hbase.url}-migrated"\n' + HERE.format(tmp_path))
+    with hr.open(new) as warehouse:
+        warehouse.rebalance()
+    assert move(new, "sqlite", QUIET).unreached.keys() == {"packs", "files"}
+    assert_whole(new)
+
+
+@pytest.mark.parametrize("server", ["postgresql", "mariadb"])
+def test_a_move_to_a_sql_server_and_back(request, server, servers, embedded, monkeypatch):
+    monkeypatch.setattr(mirror, "PAGE_CELLS", 20)
+    url = f"{request.getfixturevalue(server).url}?prefix=moved"
+    for target in (url, "sqlite", url):
+        move(embedded, target, QUIET)
+        assert_whole(embedded)
