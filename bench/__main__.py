@@ -21,7 +21,7 @@ from bench.trial import Disagreement
 
 WORKS = [module.name for module in iter_modules(works.__path__)]
 ENGINES = [module.name for module in iter_modules(engines.__path__)]
-PACKAGES = ("hybridray", "ray", "daft", "pylance")
+PACKAGES = ("hybridray", "ray", "daft", "pylance", "pyspark")
 
 
 def main() -> int:

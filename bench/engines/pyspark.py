@@ -1,4 +1,4 @@
-"""Spark in local mode. By default it listens on the LAN address and serves a web page; here it does neither."""
+"""Spark in local mode, which needs Java 17. It listens on loopback only, and serves no web page."""
 
 import os
 import sys

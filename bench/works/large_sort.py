@@ -8,7 +8,7 @@ from bench.table import Row, Target
 from bench.trial import Entry
 from bench.works.sort import Records
 
-OURS = Entry("hybridray", "bench.engines.mapreduce:sort_in_little_memory")
+OURS = Entry("hybridray", "bench.mapreduce.ours:sort_in_little_memory")
 
 
 def run(harness: Harness) -> Iterator[Row]:

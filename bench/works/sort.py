@@ -18,9 +18,9 @@ from examples import terasort
 
 FILES_PER_GB = 250
 
-OURS = Entry("hybridray", "bench.engines.mapreduce:sort")
+OURS = Entry("hybridray", "bench.mapreduce.ours:sort")
 TARGETS = {
-    Entry("ray_data", "bench.engines.ray_data_shuffle:sort"): Target(least=4),
+    Entry("ray_data", "bench.mapreduce.ray_data:sort"): Target(least=4),
     Entry("pyspark", "bench.engines.pyspark:sort"): Target(least=1),
 }
 

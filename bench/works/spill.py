@@ -13,8 +13,8 @@ from bench.works.sort import Records
 
 MEGABYTES_PER_SECOND = {"shared": 200, "network": 50}
 
-SLOW_STORAGE = Entry("hybridray", "bench.engines.throttled:shared_file_system", most_repeats=1)
-SLOW_NETWORK = Entry("hybridray", "bench.engines.throttled:network", most_repeats=1)
+SLOW_STORAGE = Entry("hybridray", "bench.mapreduce.throttled:shared_file_system", most_repeats=1)
+SLOW_NETWORK = Entry("hybridray", "bench.mapreduce.throttled:network", most_repeats=1)
 
 
 def run(harness: Harness) -> Iterator[Row]:

@@ -76,9 +76,9 @@ def run(harness: Harness) -> Iterator[Row]:
     text.generate()
     expected = text.expected()
     for mapper, variant in MAPPERS.items():
-        ours = Entry("hybridray", f"bench.engines.mapreduce:{mapper}", variant)
+        ours = Entry("hybridray", f"bench.mapreduce.ours:{mapper}", variant)
         targets = {
-            Entry(engine, f"bench.engines.{module}:{mapper}", variant, most_repeats=1): Target(least=1)
-            for engine, module in (("ray_data", "ray_data_shuffle"), ("pyspark", "pyspark"))
+            Entry(engine, f"bench.{module}:{mapper}", variant, most_repeats=1): Target(least=1)
+            for engine, module in (("ray_data", "mapreduce.ray_data"), ("pyspark", "engines.pyspark"))
         }
         yield from speedups(harness.measure([ours, *targets], text, expected), ours, targets)

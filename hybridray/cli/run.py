@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
@@ -22,6 +23,8 @@ from hybridray.errors import Invalid
 from hybridray.mapreduce.report import MapReduceReport
 from hybridray.model.text import printable
 from hybridray.progress import counted
+
+_KEYWORD = re.compile(r"(?<!\S)(mode|output|into|reducers)=(?:'(\w+)')?")
 
 
 class Partition(StrEnum):
@@ -91,12 +94,16 @@ def run(
                 memory=memory,
             )
         except Invalid as error:
-            raise Invalid(str(error).replace("mode='", "'--mode ")) from None
+            raise Invalid(_KEYWORD.sub(_as_option, str(error))) from None
     results: Iterable[Any] = result if folder is None and into is None else ()
     if defined.get("BY") is not None:
         results = (row for table in results for row in table.to_pylist())
     (_print_json if as_json else _print_lines)(iter(results), result.report)
     output.finish(result.report.failed)
+
+
+def _as_option(keyword: re.Match[str]) -> str:
+    return " ".join(filter(None, ["--" + keyword[1], keyword[2]]))
 
 
 def _print_lines(results: Iterator[Any], report: MapReduceReport) -> None:
@@ -109,8 +116,9 @@ def _print_lines(results: Iterator[Any], report: MapReduceReport) -> None:
         for name, amount in report.counters.items():
             print(f"{printable(name)}: {amount:,}")
         where = "the shared file system" if report.shared_bytes else "local disks"
+        objects = output.counts(mapped=report.mapped, skipped=report.failed)
         print(
-            f"{output.counts(mapped=report.mapped, skipped=report.failed)}, {counted(report.results, 'result')};",
+            f"{objects}, {counted(report.results, 'result')};",
             f"{Size(report.local_bytes + report.shared_bytes)} spilled to {where},",
             f"{Size(report.network_bytes)} passed between nodes ({report.seconds:.1f} s)",
         )

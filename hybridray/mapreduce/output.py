@@ -106,7 +106,7 @@ class Output:
         return replace(part, file=file.path.name)
 
     def _move(self, moves: list[tuple[Path, Path]]) -> None:
-        """All of them, or on any error none. The marker is absent meanwhile, in case the process is killed."""
+        """All, or on any error none. The marker is absent meanwhile, in case the process is killed."""
         marker = self._folder / SUCCESS
         with ExitStack() as undo:
             for source, destination in [(marker, self.staging / SUCCESS)] * marker.exists() + moves:

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hybridray.errors import Invalid, JobFailed
+from hybridray.errors import JobFailed
+from hybridray.stores.placement import spill_parts
 
 PROOF = "proof"
 
@@ -23,12 +24,8 @@ class Spill:
     @classmethod
     def parse(cls, text: object, base: Path, job: str) -> "Spill":
         """A relative folder is below `base`."""
-        mode, colon, root = text.partition(":") if isinstance(text, str) else ("", "", "")
-        if text != "local" and not (mode in ("local", "shared") and root and "\0" not in root):
-            raise Invalid(f"spill is 'local', 'local:DIR' or 'shared:DIR', not {text!r}")
-        if "://" in root:
-            raise Invalid(f"spill takes a folder of a mounted file system, not the URL {root}")
-        return cls(mode == "shared", str(base / root) if colon and root[0] not in "~$" else root, job)
+        mode, root = spill_parts(text)
+        return cls(mode == "shared", str(base / root) if root and root[0] not in "~$" else root, job)
 
     def folder(self, node: str) -> Path:
         return self._root() / (f"hybridray-{self.job}" if self.shared else f"hybridray-{self.job}-{node}")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ByteSize, ConfigDict, StringConstraints, Validat
 from hybridray.errors import Invalid
 from hybridray.stores.backends import SQLITE, metastore_address, root_of
 from hybridray.stores.incoming import STREAM_ABOVE
-from hybridray.stores.placement import LAST_RESORT, RULES, Settings, StoreSetting
+from hybridray.stores.placement import LAST_RESORT, RULES, Settings, StoreSetting, spill_parts
 
 
 class _Store(BaseModel):
@@ -24,6 +24,7 @@ class _File(BaseModel):
 
     metastore: str = SQLITE
     placement: str | None = None
+    spill: str = Settings.spill
     digest: Literal["blake3", "sha256"] = "blake3"
     stores: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")], _Store] = {}
 
@@ -35,7 +36,8 @@ def read_settings(path: Path) -> Settings:
             metastore_address(file.metastore)
         if file.placement is not None:
             RULES.check(file.placement)
-        return Settings(file.metastore, file.digest, _stores(file), file.placement)
+        spill_parts(file.spill)
+        return Settings(file.metastore, file.digest, _stores(file), file.placement, file.spill)
     except ValidationError as error:
         problems = "; ".join(
             f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from hybridray.errors import no_such
+from hybridray.errors import Invalid, no_such
 from hybridray.model.types import FeatureType
 from hybridray.stores.plugins import Registry
 
@@ -32,6 +32,17 @@ class Settings:
         StoreSetting(LAST_RESORT, "files"),
     )
     placement: str | None = None  # the name of a plug-in rule
+    spill: str = "local"  # where map/reduce puts intermediate results, unless a job says otherwise
+
+
+def spill_parts(text: object) -> tuple[str, str]:
+    """The mode, and the folder if one is named."""
+    mode, _, folder = text.partition(":") if isinstance(text, str) else ("", "", "")
+    if text != "local" and not (mode in ("local", "shared") and folder and "\0" not in folder):
+        raise Invalid(f"spill is 'local', 'local:DIR' or 'shared:DIR', not {text!r}")
+    if "://" in f":{folder}":
+        raise Invalid("spill takes a folder of a mounted file system, as in 'shared:/lustre/tmp', not a URL")
+    return mode, folder
 
 
 class PlacementRule(ABC):

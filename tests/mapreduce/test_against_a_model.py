@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -90,7 +91,7 @@ def run(stored, job, spill, monkeypatch):
 @given(st.lists(keys, min_size=2, max_size=8))
 def test_codes_compare_as_keys_do(some):
     coded = sorted((code_of(plain(key)), rank(key)) for key in some)
-    for (code, key), (next_code, next_key) in zip(coded, coded[1:], strict=False):
+    for (code, key), (next_code, next_key) in pairwise(coded):
         assert key == next_key if code == next_code else key < next_key
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import ray
 from ray.cluster_utils import Cluster
 
-from bench.engines.mapreduce import sorted_records
+from bench.mapreduce.ours import sorted_records
 from bench.trial import Candidates
 from bench.works.spill import MEGABYTES_PER_SECOND
 from hybridray.mapreduce.parquet import ParquetFile
@@ -42,7 +42,7 @@ def _start(limit: str) -> Candidates:
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     atexit.register(cluster.shutdown)
     cluster.add_node(**node)
-    hook = {"worker_process_setup_hook": "bench.engines.throttled.install"}
+    hook = {"worker_process_setup_hook": "bench.mapreduce.throttled.install"}
     ray.init(address=cluster.address, runtime_env=hook, logging_level=logging.ERROR)
     return {mode: partial(sorted_records, mode=mode) for mode in ("local", "shared")}
 

@@ -1,0 +1,1 @@
+"""The engines' ways into the map/reduce works."""
