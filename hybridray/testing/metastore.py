@@ -245,6 +245,25 @@ class MetastoreContract:
         write(b"first")
         in_threads(work, 4)
 
+    def test_each_of_many_swaps_stands_or_falls_alone(self, store: Metastore, p: bytes) -> None:
+        store.write(C, {"a": [(p + b"1", b"", b"old"), (p + b"1", b"c", b"old"), (p + b"2", b"", b"other")]})
+        swaps = [
+            (p + b"3", b"", None, b"made"),
+            (p + b"2", b"", b"old", b"refused"),
+            (p + b"1", b"c", b"old", b"new"),
+            (p + b"1", b"", None, b"refused"),
+        ]
+        assert store.swap_many(C, "a", swaps) == [True, False, True, False]
+        found = store.scan_columns(C, "a", (p, b""), _after(p), 9)
+        assert [value for _, _, value in found] == [b"old", b"new", b"other", b"made"]
+
+    def test_features_are_listed_whatever_their_columns(self, store: Metastore, p: bytes) -> None:
+        if type(store).features is Metastore.features:
+            pytest.skip("this metastore cannot list its features")
+        store.write(C, {"Plain.é": [(p, b"", b"1")], "wide": [(p, b"%03d" % n, b"1") for n in range(200)]})
+        store.swap("_Own.é", "swapped", p, None, b"1")
+        assert store.features([C]) >= {(C, "Plain.é"), (C, "wide"), ("_Own.é", "swapped")}
+
     def test_regions_cover_every_id_and_nothing_is_damaged(self, store: Metastore, p: bytes) -> None:
         store.write(C, {"a": [(p, b"", b"1")]})
         regions = store.regions(C)
