@@ -5,6 +5,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -17,25 +18,27 @@ SEED = 1
 FILES_PER_FOLDER = 1000
 
 
-def _pictures(count: int) -> Iterator[bytes]:
+def _sized_like(name: str, count: int) -> Iterator[bytes]:
     random = np.random.default_rng(SEED)
-    return (random.bytes(size) for size in table1("pictures", count, SEED).tolist())
+    return (random.bytes(size) for size in table1(name, count, SEED).tolist())
 
 
 def _photos(count: int) -> Iterator[bytes]:
     return (photo(SEED + index) for index in range(count))
 
 
-def _tiny(count: int) -> Iterator[bytes]:
+def _evenly(least: int, most: int, count: int) -> Iterator[bytes]:
     random = np.random.default_rng(SEED)
-    return (random.bytes(size) for size in random.integers(32, 256, count).tolist())
+    return (random.bytes(size) for size in random.integers(least, most, count).tolist())
 
 
 # Each kind's suffix, its contents, and how many files are enough to bring every worker into a warm-up.
 _KINDS = {
-    "scan": (".bin", _pictures, 2000),
+    "scan": (".bin", partial(_sized_like, "pictures"), 2000),
+    "arts": (".bin", partial(_sized_like, "arts"), 4),
+    "notes": (".bin", partial(_evenly, 1024, 5120), 100),
     "photos": (".jpg", _photos, 500),
-    "tiny": (".bin", _tiny, 20_000),
+    "tiny": (".bin", partial(_evenly, 32, 256), 20_000),
 }
 
 
