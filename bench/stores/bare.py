@@ -49,7 +49,9 @@ def hdfs(url: str, blobs: Sequence[Extent]) -> Iterator[int]:
     address = Address.parse(url)
     with requests.Session() as session:
         session.trust_env = False
-        client = InsecureClient("http://{}:{}".format(*address.hosts[0]), root=f"/{address.path}", session=session)
+        client = InsecureClient(
+            "http://{}:{}".format(*address.hosts[0]), root=f"/{address.path}", session=session
+        )
         for locator, _ in blobs:
             with client.read(_file(locator), chunk_size=PIECE) as pieces:
                 yield _crc32(pieces)

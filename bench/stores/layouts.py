@@ -41,15 +41,19 @@ class Layout:
                     _clear(warehouse)
 
 
-_ON_HBASE = 'metastore = "{hbase}-{name}"\nstores.tiny.url = "{hbase}-{name}"\nstores.large.url = "{hdfs}-{name}"\n'
+_ON_HBASE = (
+    'metastore = "{hbase}-{name}"\nstores.tiny.url = "{hbase}-{name}"\nstores.large.url = "{hdfs}-{name}"\n'
+)
 
-HYBRID = Layout("Hybrid", ("hbase", "hdfs", "fastdfs"), _ON_HBASE + 'stores.small.url = "{fastdfs}"')
+HYBRID = Layout("Hybrid", ("fastdfs", "hbase", "hdfs"), _ON_HBASE + 'stores.small.url = "{fastdfs}"')
 HH = Layout("HH", ("hbase", "hdfs"), _ON_HBASE + 'stores.tiny.below = "1MiB"\nstores.small.below = 0')
 
 
 def alone(label: str, server: str, url: str) -> Layout:
     """One store for blobs of every size, with the cells in SQLite."""
-    return Layout(label, (server,), f'stores.tiny.below = 0\nstores.small.below = 0\nstores.large.url = "{url}"')
+    return Layout(
+        label, (server,), f'stores.tiny.below = 0\nstores.small.below = 0\nstores.large.url = "{url}"'
+    )
 
 
 def fill(warehouse: hr.Warehouse, folder: Path, prefix: str = "") -> None:

@@ -1,8 +1,10 @@
 """Line plots, as small SVG files."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+
+from bench.harness import Harness
 
 Lines = Mapping[str, Mapping[int, float]]  # by label, then by x
 
@@ -17,7 +19,7 @@ class Panel:
     logarithmic: bool = False
 
 
-def draw(path: Path, panels: Sequence[Panel]) -> None:
+def draw(harness: Harness, name: str, panels: Sequence[Panel]) -> None:
     """Two panels to a row. A label has one colour in all of them."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -36,6 +38,9 @@ def draw(path: Path, panels: Sequence[Panel]) -> None:
         axes.minorticks_off()
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
+    path = harness.options.data / "plots" / f"{name}.svg"
+    path.parent.mkdir(exist_ok=True)
     # Text stays text, and equal figures give an equal file.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "hybridray"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})
+    print(f"drew {path}", file=sys.stderr)

@@ -1,9 +1,9 @@
-"""The servers of one benchmark. Each starts when a work first needs it."""
+"""The servers of one work. They stop with it, so that they slow no other."""
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import cached_property
 
 from hybridray.testing.servers import MissingPrerequisite, Servers
 
@@ -14,23 +14,22 @@ class RealServers(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.urls: dict[str, str] = {}
+        self._servers = self.enter_context(Servers())
 
-    @cached_property
-    def _servers(self) -> Servers:
-        return self.enter_context(Servers())
+    def start(self, names: Iterable[str], purpose: str) -> bool:
+        """Says so if one cannot be had. A double never stands in."""
+        try:
+            self.urls |= {name: self._url(name) for name in names}
+        except MissingPrerequisite as error:
+            print(f"{purpose} is not measured: {error}", file=sys.stderr)
+            return False
+        return True
 
-    def lacks(self, names: Iterable[str]) -> str | None:
-        """Starts these servers, or says why one cannot be had."""
-        for name in names:
-            if name == "fastdfs":
-                if not (tracker := os.environ.get(FASTDFS)):
-                    return f"needs a real FastDFS in {FASTDFS}"
-                self.urls[name] = f"fastdfs://{tracker}"
-                continue
-            try:
-                server = self._servers[name]
-            except MissingPrerequisite as error:
-                return str(error).partition("\n")[0]
-            os.environ.update(server.environment)  # engines' processes inherit it
-            self.urls[name] = server.url
-        return None
+    def _url(self, name: str) -> str:
+        if name == "fastdfs":
+            if not (tracker := os.environ.get(FASTDFS)):
+                raise MissingPrerequisite(f"it needs a real FastDFS in {FASTDFS}")
+            return f"fastdfs://{tracker}"
+        server = self._servers[name]
+        os.environ.update(server.environment)  # the measuring process inherits it
+        return server.url

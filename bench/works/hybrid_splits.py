@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from bench.harness import Harness
 from bench.process import call
 from bench.stores.layouts import HH, HYBRID
-from bench.stores.plots import Panel
+from bench.stores.plots import Panel, draw
+from bench.stores.servers import RealServers
 from bench.stores.splitting import Contender, Contest, Table
 from bench.table import Row
 
@@ -19,23 +20,24 @@ PANELS = {
 
 
 def run(harness: Harness) -> Iterator[Row]:
-    if not harness.wants("hybridray"):
-        return
-    if cause := harness.servers.lacks(reversed(HYBRID.servers)):
-        yield Row.unmeasured("Strategies, and CEDD", cause)
-        return
+    with RealServers() as servers:
+        if harness.wants("hybridray") and servers.start(HYBRID.servers, "Hybrid against HH"):
+            yield from _compare(harness, servers)
+
+
+def _compare(harness: Harness, servers: RealServers) -> Iterator[Row]:
     contests = [
         Contest("pictures", harness.files("scan", 4000), [KR, WB, ETB], SPLITS),
         Contest("arts", harness.files("arts", 40), [KR, WB, ETB], SPLITS),
         Contest("CEDD", harness.files("photos", 1000), [KR, ETB], (1, *SPLITS), is_cedd=True),
     ]
-    arguments = contests, harness.servers.urls, harness.kept, harness.options.repeat
+    arguments = contests, servers.urls, harness.kept, harness.options.repeat
     *scans, cedd = tables = call("bench.stores.splitting:measure", *arguments)
     for contest, table in zip(contests, tables, strict=True):
         yield from _rows(contest, table)
     pairs = list(zip(contests, scans, strict=False))
-    harness.plot("strategies", [_panel(*pair, figure) for figure in PANELS for pair in pairs])
-    harness.plot("cedd-by-splits", [_panel(contests[-1], cedd, "seconds")])
+    draw(harness, "strategies", [_panel(*pair, figure) for figure in PANELS for pair in pairs])
+    draw(harness, "cedd-by-splits", [_panel(contests[-1], cedd, "seconds")])
 
 
 def _rows(contest: Contest, table: Table) -> Iterator[Row]:

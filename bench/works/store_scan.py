@@ -7,6 +7,7 @@ from bench.process import call
 from bench.stores import bare
 from bench.stores.layouts import Layout, alone
 from bench.stores.scan import Case
+from bench.stores.servers import RealServers
 from bench.table import Row, Target
 
 COUNTS = {"notes": 40_000, "scan": 12_000, "arts": 80}
@@ -16,21 +17,25 @@ CASES = [
     (alone("HDFS", "hdfs", "{hdfs}-{name}"), "arts", bare.hdfs),
     (alone("S3 packs", "s3", "packs+{s3}/{name}"), "scan", bare.s3_packs),
     (alone("S3 files", "s3", "files+{s3}/{name}"), "arts", bare.s3_files),
-    (Layout("PostgreSQL", ("postgresql",), 'metastore = "{postgresql}?prefix={name}"'), "notes", bare.postgresql),
+    (
+        Layout("PostgreSQL", ("postgresql",), 'metastore = "{postgresql}?prefix={name}"'),
+        "notes",
+        bare.postgresql,
+    ),
     (Layout("MariaDB", ("mariadb",), 'metastore = "{mariadb}?prefix={name}"'), "notes", bare.mariadb),
 ]
 
 
 def run(harness: Harness) -> Iterator[Row]:
-    cases = []
-    for layout, kind, loop in CASES if harness.wants("hybridray") else ():
-        if cause := harness.servers.lacks(layout.servers):
-            yield Row.unmeasured(layout.label, cause)
-        else:
-            cases.append(Case(layout, harness.files(kind, COUNTS[kind]), loop))
-    if not cases:
+    if not harness.wants("hybridray"):
         return
-    found = call("bench.stores.scan:measure", cases, harness.servers.urls, harness.kept, harness.options.repeat)
+    with RealServers() as servers:
+        cases = [
+            Case(layout, harness.files(kind, COUNTS[kind]), loop)
+            for layout, kind, loop in CASES
+            if servers.start(layout.servers, layout.label)
+        ]
+        found = call("bench.stores.scan:measure", cases, servers.urls, harness.kept, harness.options.repeat)
     for case, seconds in zip(cases, found, strict=True):
         for way, ours in ("a job", seconds["seconds"]), ("the back end alone", seconds["back end"]):
             measure = f"{case.layout.label}, {case.files.name}: {way}, of a bare loop's speed"

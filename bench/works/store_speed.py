@@ -6,7 +6,8 @@ from pathlib import Path
 from bench.harness import Harness
 from bench.process import call
 from bench.stores.layouts import Layout, Urls
-from bench.stores.plots import Panel
+from bench.stores.plots import Panel, draw
+from bench.stores.servers import RealServers
 from bench.table import Row
 from hybridray.cli.output import Size
 from hybridray.upkeep.calibrate import SIZES, Speed, crossovers
@@ -22,17 +23,17 @@ IN_THE_PAPER = ("HBase", "FastDFS", "HDFS")
 
 
 def run(harness: Harness) -> Iterator[Row]:
-    urls = {}
-    for label, (server, url) in STORES.items() if harness.wants("hybridray") else ():
-        if cause := harness.servers.lacks([server]):
-            yield Row.unmeasured(label, cause)
-        else:
-            urls[label] = url
-    if not urls:
+    if not harness.wants("hybridray"):
         return
+    with RealServers() as servers:
+        if urls := {label: url for label, (server, url) in STORES.items() if servers.start([server], label)}:
+            yield from _compare(harness, servers, urls)
+
+
+def _compare(harness: Harness, servers: RealServers, urls: Urls) -> Iterator[Row]:
     layout = Layout("All", (), "".join(f'stores.{label}.url = "{url}"\n' for label, url in urls.items()))
     largest = max(SIZES[0], round(SIZES[-1] * harness.options.scale))
-    speeds: list[Speed] = call(f"{__name__}:measure", layout, harness.servers.urls, harness.kept, largest)
+    speeds: list[Speed] = call(f"{__name__}:measure", layout, servers.urls, harness.kept, largest)
     panels, ticks = [], {size: str(Size(size)).replace(".0", "") for size in SIZES if size <= largest}
     for verb in ("write", "read"):
         lines = {
@@ -41,10 +42,12 @@ def run(harness: Harness) -> Iterator[Row]:
         }
         panels.append(Panel(verb.title(), "blob size", "MB/s", lines, ticks, logarithmic=True))
         for label, points in lines.items():
-            yield from (Row(f"{label}, {verb} {ticks[size]}", speed, "MB/s") for size, speed in points.items())
+            yield from (
+                Row(f"{label}, {verb} {ticks[size]}", speed, "MB/s") for size, speed in points.items()
+            )
         for found in crossovers([each for each in speeds if each.store in IN_THE_PAPER], verb):
             yield Row(f"{found.above} overtakes {found.below}, to {verb}", found.size / 1024, "KiB")
-    harness.plot("store-speed", panels)
+    draw(harness, "store-speed", panels)
 
 
 def measure(layout: Layout, urls: Urls, kept: Path, largest: int) -> list[Speed]:

@@ -1,13 +1,13 @@
 """What keeps writers out of a metastore that a warehouse is leaving, has left or has yet to reach."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 
 from hybridray.errors import Corrupt, Invalid, Unavailable
 from hybridray.objects.identity import read_catalogue
-from hybridray.stores.metastore import Cell, Cells, Metastore, Values
+from hybridray.stores.metastore import Cell, Cells, Metastore, Swap, Values
 
 _KEY = b'{"move":'  # first in the catalogue, so that a writer need not parse it
 
@@ -80,6 +80,11 @@ class Fenced(Metastore):
         self._refuse_writers()
         return is_swapped
 
+    def swap_many(self, collection: str, feature: str, swaps: Sequence[Swap]) -> list[bool]:
+        swapped = self._metastore.swap_many(collection, feature, swaps)
+        self._refuse_writers()
+        return swapped
+
     def read(self, collection: str, features: Sequence[str], ids: Sequence[bytes]) -> list[Values]:
         return self._metastore.read(collection, features, ids)
 
@@ -95,6 +100,9 @@ class Fenced(Metastore):
         self, collection: str, feature: str, start: tuple[bytes, bytes], stop: bytes | None, limit: int
     ) -> list[Cell]:
         return self._metastore.scan_columns(collection, feature, start, stop, limit)
+
+    def features(self, collections: Collection[str]) -> set[tuple[str, str]]:
+        return self._metastore.features(collections)
 
     def regions(self, collection: str) -> list[bytes]:
         return self._metastore.regions(collection)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hybridray.errors import Invalid, Unavailable
 from hybridray.model.catalogue import Catalogue
 from hybridray.stores import sqlite
 from hybridray.stores.backends import SQLITE
+from hybridray.stores.folder import sync_folder
 from hybridray.stores.metastore import Metastore
 
 CATALOGUE = ("_catalogue", "json", b"catalogue")  # collection, feature, id
@@ -36,15 +38,28 @@ def confirm(folder: Path, url: str, metastore: Metastore) -> None:
 def remember(folder: Path, url: str, warehouse: str) -> None:
     if (folder / NOTE).exists() and _read_note(folder) == (warehouse, url):
         return
-    draft = folder / f".{NOTE}.{os.urandom(8).hex()}"
+    replace_file(folder / NOTE, json.dumps({"warehouse": warehouse, "metastore": url}).encode())
+
+
+def forget(folder: Path) -> None:
+    (folder / NOTE).unlink(missing_ok=True)
+    sync_folder(folder)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """A power cut leaves the old file or the new one, which has the old one's permissions."""
+    draft = path.with_name(f".{path.name}.{os.urandom(8).hex()}")
     try:
-        with draft.open("x", encoding="utf-8") as file:
-            json.dump({"warehouse": warehouse, "metastore": url}, file)
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(folder / NOTE)
+        os.replace(draft, path)
+        sync_folder(path.parent)
     except OSError as error:
-        raise Unavailable(f"cannot write {folder / NOTE}: {error.strerror}") from error
+        raise Unavailable(f"cannot write {path}: {error.strerror}") from error
 
 
 def _known(folder: Path) -> tuple[str, str] | None:
@@ -71,5 +86,6 @@ def _read_note(folder: Path) -> tuple[str, str]:
 def _changed(folder: Path, before: str, now: str) -> Invalid:
     return Invalid(
         f"the warehouse {folder} keeps its objects in the metastore {before}, but {now}. "
-        "Editing hybridray.toml moves nothing: name that metastore again, or use a new folder"
+        "Editing hybridray.toml moves nothing: name that metastore again, then run `hybridray move`; "
+        "or use a new folder"
     )

@@ -41,8 +41,8 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
         )
 
     with closing(storage.connect(StoreEntry(0, setting.name, setting.url, 0))) as store:
-        if marker := store.read_marker():
-            owner, number = _parse(marker, setting.name)
+        if found := store.read_marker():
+            owner, number, _ = _parse(found, setting.name)
             if owner != catalogue.id:
                 raise Invalid(f"the store {setting.name!r} ({setting.url}) belongs to another warehouse")
             _refuse_twin(storage, setting, number)
@@ -50,9 +50,7 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
             entry = entry_for(storage.alter(enter), setting)
             assert entry
             number = entry.number
-            store.write_marker(
-                json.dumps({"warehouse": catalogue.id, "store": number, "generation": 1}).encode()
-            )
+            store.write_marker(marker(catalogue.id, number, 1))
     storage.alter(settle)
 
 
@@ -63,18 +61,24 @@ def _refuse_twin(storage: "Storage", setting: StoreSetting, number: int) -> None
             raise Invalid(f"the stores {other.name!r} and {setting.name!r} are in the same place")
 
 
-def confirm(store: BlobStore, entry: StoreEntry, warehouse: str) -> None:
-    """An unmounted disk looks like an empty folder, and must not pass for lost blobs."""
-    marker = store.read_marker()
-    if marker is None or _parse(marker, entry.name) != (warehouse, entry.number):
-        raise Unavailable(
-            f"the store {entry.name!r} is not at {entry.url}; mount it, or give its place in hybridray.toml"
-        )
+def confirm(store: BlobStore, entry: StoreEntry, warehouse: str) -> int:
+    """Gives the marker's generation. An unmounted disk looks empty, and must not pass for lost blobs."""
+    if found := store.read_marker():
+        owner, number, generation = _parse(found, entry.name)
+        if (owner, number) == (warehouse, entry.number):
+            return generation
+    raise Unavailable(
+        f"the store {entry.name!r} is not at {entry.url}; mount it, or give its place in hybridray.toml"
+    )
 
 
-def _parse(marker: bytes, name: str) -> tuple[str, int]:
+def marker(warehouse: str, number: int, generation: int) -> bytes:
+    return json.dumps({"warehouse": warehouse, "store": number, "generation": generation}).encode()
+
+
+def _parse(found: bytes, name: str) -> tuple[str, int, int]:
     try:
-        document = json.loads(marker)
-        return document["warehouse"], document["store"]
+        document = json.loads(found)
+        return document["warehouse"], document["store"], document["generation"]
     except (ValueError, KeyError, TypeError):
         raise Unavailable(f"the marker at the root of the store {name!r} is damaged") from None

@@ -9,6 +9,7 @@ from hybridray.errors import Invalid, NotFound, Unavailable
 from hybridray.model.catalogue import Catalogue, StoreEntry
 from hybridray.model.types import DataType
 from hybridray.objects import identity, roots
+from hybridray.objects.fence import Fenced, refuse_readers
 from hybridray.objects.identity import CATALOGUE, read_catalogue
 from hybridray.stores import sqlite
 from hybridray.stores.backends import SQLITE, open_metastore, open_store
@@ -42,7 +43,7 @@ class Location:
         if settings.metastore == SQLITE:
             identity.refuse_if_on_server(folder)
             if not create and not (folder / sqlite.FILE_NAME).is_file():
-                raise _no_warehouse(folder)
+                raise no_warehouse(folder)
         try:
             make_folder(folder)
         except OSError as error:
@@ -54,7 +55,7 @@ class Storage:
     def __init__(self, location: Location, metastore: Metastore | None = None) -> None:
         self.location = location
         self.placement = Placement(location.settings.stores, location.settings.placement)
-        self.metastore = metastore or open_metastore(location.settings.metastore, location.folder)
+        self.metastore = metastore or Fenced(open_metastore(location.settings.metastore, location.folder))
         self._parsed: tuple[bytes, Catalogue] | None = None
         self._stores: dict[int, BlobStore] = {}
 
@@ -133,11 +134,12 @@ class Storage:
     def _current(self) -> tuple[bytes, Catalogue]:
         raw, parsed = read_catalogue(self.metastore), self._parsed
         if raw is None:
-            raise _no_warehouse(self.location.folder)
+            raise no_warehouse(self.location.folder)
         if parsed is None or parsed[0] != raw:
+            refuse_readers(raw)
             parsed = self._parsed = raw, Catalogue.from_json(raw)
         return parsed
 
 
-def _no_warehouse(folder: Path) -> NotFound:
+def no_warehouse(folder: Path) -> NotFound:
     return NotFound(f"there is no warehouse at {folder}; `ingest` or create=True makes one")

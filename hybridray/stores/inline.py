@@ -11,6 +11,7 @@ from hybridray.strategies import Rate
 
 COLLECTION = "_inline"
 MARKERS = "_marker"
+OUTSIDE = "_blob"  # what an HBase store calls itself: no inline store in the same tables can have that name
 
 
 class InlineStore(BlobStore):

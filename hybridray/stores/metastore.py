@@ -1,13 +1,16 @@
 """The metastore contract: a sorted map of cells, promising no more than HBase can."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
+
+from hybridray.errors import Invalid
 
 PAGE_BYTES = 32 << 20
 
 Cell = tuple[bytes, bytes, bytes | None]  # id, column, value; writing None erases the cell
 Cells = Mapping[str, Sequence[Cell]]  # by feature
+Swap = tuple[bytes, bytes, bytes | None, bytes]  # id, column, old value, new value
 Values = list[bytes | None]
 
 
@@ -60,7 +63,22 @@ class Metastore(ABC):
     def swap(
         self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
     ) -> bool:
-        """Compare-and-set on one cell. None stands for an absent one."""
+        """Compare-and-set on one cell. None stands for an absent one.
+
+        A server that tries again behind our back can answer False though the value was set. So read the
+        cell before you free what only `new` names.
+        """
+
+    def swap_many(self, collection: str, feature: str, swaps: Sequence[Swap]) -> list[bool]:
+        """Compare-and-set on cells that are each named once. Each stands or falls alone."""
+        return [self.swap(collection, feature, id, old, new, column) for id, column, old, new in swaps]
+
+    def features(self, collections: Collection[str]) -> set[tuple[str, str]]:
+        """Every collection and feature that has cells, and perhaps some that had.
+
+        The users' `collections` are named, for a back end that shortens long names.
+        """
+        raise Invalid(f"{type(self).__name__} cannot list its features, so no warehouse moves to or from it")
 
     def regions(self, collection: str) -> list[bytes]:
         """The first id of each key region, if the back end divides a collection."""

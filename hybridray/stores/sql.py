@@ -1,14 +1,14 @@
 """The metastore on a SQL server, for any dialect."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, islice
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import accumulate, compress, islice
 from typing import Any
 
 from sqlalchemy import Connection, Executable, bindparam, select
 
 from hybridray.model.cells import HEAD
-from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Values
+from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Swap, Values
 from hybridray.stores.sql_database import Database, Row, fetch
 from hybridray.stores.sql_tables import (
     FORCE_INDEX,
@@ -130,15 +130,27 @@ class SQLMetastore(Metastore):
     def swap(
         self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
     ) -> bool:
+        return self.swap_many(collection, feature, [(id, column, old, new)])[0]
+
+    def swap_many(self, collection: str, feature: str, swaps: Sequence[Swap]) -> list[bool]:
         number = feature_number(collection, feature)
 
-        def swap(db: Connection) -> bool:
-            if is_expected := self._lock(db, number, [key_of(id, column)]) == [old]:
-                self._put(db, number, [(id, column, new)], replace=old is not None)
-            return is_expected
+        def swap(db: Connection) -> list[bool]:
+            now = self._lock(db, number, [key_of(id, column) for id, column, _, _ in swaps])
+            swapped = [found == old for found, (_, _, old, _) in zip(now, swaps, strict=True)]
+            by_presence: dict[bool, list[Cell]] = {False: [], True: []}
+            for id, column, old, new in compress(swaps, swapped):
+                by_presence[old is not None].append((id, column, new))
+            for is_present, cells in by_presence.items():
+                self._put(db, number, cells, replace=is_present)
+            return swapped
 
         self._name(collection, [feature])
         return self._database.change(swap)
+
+    def features(self, collections: Collection[str]) -> set[tuple[str, str]]:
+        names = self._database.tables.features.c
+        return set(self._database.query(lambda db: fetch(db, select(names.collection, names.name))))
 
     def close(self) -> None:
         self._database.close()
@@ -234,7 +246,7 @@ class SQLMetastore(Metastore):
             yield some
 
     def _name(self, collection: str, features: Sequence[str]) -> None:
-        """Records what features' numbers stand for, for whoever reads the tables."""
+        """Records what features' numbers stand for, before they have any cell."""
         numbers = {feature_number(collection, feature): feature for feature in features}
         if new := sorted(numbers.keys() - self._named):
             rows = [{"feature": n, "collection": collection, "name": numbers[n]} for n in new]

@@ -1,7 +1,7 @@
 """The embedded metastore: one SQLite file, with a table for each feature of each collection."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -10,7 +10,7 @@ import apsw
 
 from hybridray.errors import Corrupt
 from hybridray.model.cells import HEAD
-from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Values
+from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Swap, Values
 from hybridray.stores.owner import Ownership, is_on_network
 from hybridray.stores.sqlite_connection import SharedConnection
 
@@ -96,14 +96,26 @@ class SQLiteMetastore(Metastore):
     def swap(
         self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
     ) -> bool:
+        return self.swap_many(collection, feature, [(id, column, old, new)])[0]
+
+    def swap_many(self, collection: str, feature: str, swaps: Sequence[Swap]) -> list[bool]:
         with self._writer as db:
             self._begin(db)
-            table = self._made(db, collection, feature)
-            if db.execute(f"SELECT value FROM {table} WHERE id = ? AND col = ?", (id, column)).get != old:
-                return False
-            _write(db, table, [(id, column, new)])
-            db.execute("COMMIT")
-            return True
+            table, swapped = self._made(db, collection, feature), []
+            for id, column, old, new in swaps:
+                found = db.execute(f"SELECT value FROM {table} WHERE id = ? AND col = ?", (id, column)).get
+                if found == old:
+                    db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?,?,?)", (id, column, new))
+                swapped.append(found == old)
+            if any(swapped):
+                db.execute("COMMIT")
+            return swapped
+
+    def features(self, collections: Collection[str]) -> set[tuple[str, str]]:
+        with self._reader as db:
+            tables = db.execute("SELECT name FROM sqlite_schema WHERE name GLOB '/*/*'").fetchall()
+        names = [re.sub(r"\^(.)", r"\1", str(table)).split("/", 2) for (table,) in tables]
+        return {(collection, feature) for _, collection, feature in names}
 
     def check(self) -> list[str]:
         try:

@@ -6,12 +6,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from hybridray.jobs import costs
 from hybridray.model.catalogue import Catalogue
-from hybridray.model.cells import HEAD
-from hybridray.stores import fastdfs, inline
+from hybridray.objects.identity import CATALOGUE
+from hybridray.objects.lease import LEASES
+from hybridray.stores import inline
 from hybridray.stores.metastore import Cell, Metastore
-from hybridray.upkeep import garbage
 
 PAGE_CELLS = 4096
 PAGE_BYTES = 8 << 20
@@ -27,24 +26,18 @@ class Span(NamedTuple):
     stop: bytes | None = None
 
 
-# A metastore cannot list its features. One of hybridray's own is carried by a move only if it is here.
-SYSTEM = (
-    Span(costs.COLLECTION, costs.FEATURE),
-    Span(garbage.COLLECTION, garbage.FEATURE),
-    Span(*fastdfs.MARKERS),
-)
+def spans(catalogue: Catalogue, *metastores: Metastore) -> list[Span]:
+    """All that these hold, but the catalogue, the leases, and an HBase store that shares their tables."""
+    markers = inline.COLLECTION, inline.MARKERS
+    apart = {CATALOGUE[:2], LEASES, markers, (inline.COLLECTION, inline.OUTSIDE)}
+    features = {found for metastore in metastores for found in metastore.features(catalogue.data_types)}
+    theirs = inline.OUTSIDE.encode()
+    around = [Span(*markers, stop=theirs), Span(*markers, start=theirs + b"\0")]
+    return [Span(*feature) for feature in sorted(features - apart)] + around
 
 
-def spans(catalogue: Catalogue) -> Iterator[Span]:
-    """Everything in a warehouse's metastore but the catalogue and the leases."""
-    yield from SYSTEM
-    for store in catalogue.stores.values():
-        if store.url == "inline":
-            yield Span(inline.COLLECTION, store.name)
-            # Its own marker alone: the one beside it may be that of an HBase store in the same tables.
-            yield Span(inline.COLLECTION, inline.MARKERS, store.name.encode(), store.name.encode() + b"\0")
-    for data_type in catalogue.data_types.values():
-        yield from (Span(data_type.name, feature) for feature in (HEAD, *data_type.features))
+def has_cells(metastore: Metastore, span: Span) -> bool:
+    return any(_cells(metastore, span))
 
 
 def corrections(source: Metastore, target: Metastore, span: Span) -> Iterator[tuple[int, list[Cell]]]:
@@ -59,7 +52,7 @@ def corrections(source: Metastore, target: Metastore, span: Span) -> Iterator[tu
         if (wanted := values.get(True)) != values.get(False):
             page.append((id, column, wanted))
             size += len(wanted or b"")
-        if max(compared, len(page)) == PAGE_CELLS or size >= PAGE_BYTES:
+        if max(compared, len(page)) >= PAGE_CELLS or size >= PAGE_BYTES:
             yield compared, page
             page, compared, size = [], 0, 0
     yield compared, page

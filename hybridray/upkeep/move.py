@@ -82,22 +82,22 @@ class _Move:
 
     def _hand_over(self, target: Metastore) -> Notice:
         """Stops writes, copies, and gives the warehouse up. A failure before that undoes the move."""
-        found = read_catalogue(target)
-        spans = dict.fromkeys([*mirror.spans(self._catalogue), *self._leftovers(found)])
+        if found := read_catalogue(target):
+            self._refuse_if_used(found)
+        elif any(mirror.has_cells(target, span) for span in mirror.spans(self._catalogue, target)):
+            raise Invalid(f"the metastore {self._url} has cells but no catalogue; give an unused one")
         list(self._owned_stores(ahead=0))
         _end_leases(self._source)  # before the notice too, which would stop a running job
 
         folder = f"{socket.gethostname()}:{self._location.folder}"
-        notice, plain = (
-            Notice(Stage.LEAVING, self._url, folder, os.urandom(8).hex()),
-            self._catalogue.to_json(),
-        )
+        notice = Notice(Stage.LEAVING, self._url, folder, os.urandom(8).hex())
+        plain = self._catalogue.to_json()
         leaving, arriving = notice.posted_on(plain), replace(notice, stage=Stage.ARRIVING).posted_on(plain)
         try:
             _replace_catalogue(self._source, self._raw, leaving)
             _end_leases(self._source)
             _replace_catalogue(target, found, arriving)
-            while self._copy(target, list(spans), arriving):
+            while self._copy(target, arriving):
                 self._progress.say("comparing the copy with the original")
             _replace_catalogue(self._source, leaving, replace(notice, stage=Stage.LEFT).posted_on(plain))
         except BaseException:
@@ -106,10 +106,8 @@ class _Move:
             raise
         return replace(notice, stage=Stage.LEFT)
 
-    def _leftovers(self, found: bytes | None) -> list[mirror.Span]:
-        """What this warehouse left in the target at an earlier time. Any other catalogue there is refused."""
-        if found is None:
-            return []
+    def _refuse_if_used(self, found: bytes) -> None:
+        """Only what this warehouse left in the target at an earlier time may be overwritten."""
         theirs, notice = Catalogue.from_json(found), Notice.of(found)
         if theirs.id != self._catalogue.id:
             raise Invalid(f"the metastore {self._url} holds another warehouse; give an unused one")
@@ -118,13 +116,12 @@ class _Move:
                 f"the metastore {self._url} already holds this warehouse, or a copy of it, in use. If it is "
                 "the same database by another way, only edit hybridray.toml"
             )
-        return list(mirror.spans(theirs))
 
-    def _copy(self, target: Metastore, spans: list[mirror.Span], arriving: bytes) -> bool:
+    def _copy(self, target: Metastore, arriving: bytes) -> bool:
         """One pass over every cell. Tells whether any differed."""
         differed, self.report.cells = False, 0
         self._progress.begin(None)
-        for span in spans:
+        for span in mirror.spans(self._catalogue, self._source, target):
             for compared, page in mirror.corrections(self._source, target, span):
                 if page:
                     if read_catalogue(target) != arriving:
@@ -196,7 +193,7 @@ def _end_leases(metastore: Metastore) -> None:
 
 
 def _replace_catalogue(metastore: Metastore, old: bytes | None, new: bytes) -> None:
-    if not metastore.swap(*CATALOGUE, old, new):
+    if not metastore.swap(*CATALOGUE, old, new) and read_catalogue(metastore) != new:
         raise _overtaken()
 
 

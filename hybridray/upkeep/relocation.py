@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_digest
@@ -14,6 +15,7 @@ from hybridray.objects.storage import Storage
 from hybridray.objects.writer import label
 from hybridray.stores.blobstore import BlobStore, Extent
 from hybridray.stores.incoming import STREAM_ABOVE, NewBlob
+from hybridray.stores.metastore import Swap
 from hybridray.upkeep import garbage
 from hybridray.upkeep.garbage import Stray
 
@@ -22,6 +24,12 @@ class BlobCell(NamedTuple):
     id: bytes
     cell: bytes
     ref: BlobRef
+
+    def at(self, store: int, locator: bytes) -> bytes:
+        """The cell for a copy. It keeps its incarnation, time and provenance."""
+        return (
+            self.cell.removesuffix(self.ref.body()) + self.ref._replace(store=store, locator=locator).body()
+        )
 
 
 @dataclass
@@ -104,16 +112,22 @@ class Relocation:
             Stray(batch.source, blob.ref.locator, blob.ref.size, self._label(blob)) for blob, _ in copies
         ]
         garbage.note(metastore, self._lease, originals)
-        named = []
-        for (blob, locator), stray in zip(copies, strays, strict=True):
-            before = blob.cell.removesuffix(blob.ref.body())  # incarnation, time and provenance
-            cell = before + blob.ref._replace(store=batch.target, locator=locator).body()
-            if metastore.swap(batch.collection, batch.feature, blob.id, blob.cell, cell):
-                outcome.moved.append(blob)
-                named.append(stray)
-            else:
-                outcome.overtaken += 1
-        garbage.forget(metastore, named)
+        swapped = self._swap(
+            [(blob.id, b"", blob.cell, blob.at(batch.target, locator)) for blob, locator in copies]
+        )
+        outcome.moved = [blob for blob, _ in compress(copies, swapped)]
+        outcome.overtaken = swapped.count(False)
+        garbage.forget(metastore, compress(strays, swapped))
+
+    def _swap(self, swaps: list[Swap]) -> list[bool]:
+        """A refusal is checked: HBase's gateway may have made the change, and then tried it again."""
+        metastore, place = self._storage.metastore, (self._batch.collection, self._batch.feature)
+        return [
+            is_swapped or (id, column, new) in metastore.scan_columns(*place, (id, column), id + b"\0", 1)
+            for (id, column, _, new), is_swapped in zip(
+                swaps, metastore.swap_many(*place, swaps), strict=True
+            )
+        ]
 
     def _read_back(self, copies: list[tuple[BlobCell, bytes]]) -> None:
         """The originals will be freed, so a store's word that it has the copies is not enough."""

@@ -79,7 +79,11 @@ def test_an_embedded_warehouse_goes_to_the_servers_and_comes_back(hbase, fastdfs
     with hr.open(embedded) as warehouse:
         report = warehouse.rebalance()
         assert (report.moved, report.errors) == (2 * len(FILES), {})
-        assert {speed.store for speed in warehouse.calibrate(largest=1024).speeds} == {"tiny", "small", "large"}
+        assert {speed.store for speed in warehouse.calibrate(largest=1024).speeds} == {
+            "tiny",
+            "small",
+            "large",
+        }
     move(embedded, f"{hbase.url}-migrated", QUIET)  # the tables that the tiny blobs are in
 
     (new := tmp_path / "new").mkdir()

@@ -16,7 +16,7 @@ def killed_at():
         if not (pid := os.fork()):
             status, steps = 1, count(1)
             try:
-                for owner, name in [(SQLiteMetastore, "write"), (SQLiteMetastore, "swap"), *more_steps]:
+                for owner, name in [(SQLiteMetastore, "write"), (SQLiteMetastore, "swap_many"), *more_steps]:
                     setattr(owner, name, _fatal(getattr(owner, name), lambda: next(steps) == step))
                 action()
                 status = 0

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 from contextlib import closing
 from itertools import count
@@ -110,11 +109,22 @@ def test_every_cell_arrives(archive, url, tmp_path, monkeypatch):
     assert generations(archive) == {2}
 
 
-def test_every_documented_system_feature_is_carried():
-    page = Path(__file__).parents[2].joinpath("docs/format.md").read_text()
-    documented = set(re.findall(r"^\| `(_\w+)` \| `(\w+)` \|", page, re.MULTILINE))
-    apart = {("_catalogue", "json"), ("_leases", "expires"), ("_inline", "_marker")}
-    assert documented - apart == {span[:2] for span in mirror.SYSTEM}
+def test_cells_that_the_catalogue_does_not_know_arrive_too(archive, url, tmp_path):
+    with closing(SQLiteMetastore(archive)) as source:
+        source.write("_Later", {"a/^b": [(b"\0", b"column", b"")]})
+        source.write("files", {"size@old": [(b"tiny", b"\xff", b"1")]})
+    move(archive, url)
+    assert tables(tmp_path / "server") == tables(archive)
+    assert {"/_^Later/a/^^b", "/files/size@old"} < tables(archive).keys()
+
+
+def test_a_target_with_cells_and_no_catalogue_is_not_erased(archive, url, tmp_path):
+    (server := tmp_path / "server").mkdir()
+    with closing(SQLiteMetastore(server)) as target:
+        target.write("theirs", {"a": [(b"1", b"", b"precious")]})
+    with pytest.raises(hr.Invalid, match="has cells but no catalogue"):
+        move(archive, url)
+    assert tables(server) == {"/theirs/a": [(b"1", b"", b"precious")]}
 
 
 def test_the_fence_passes_on_every_method_of_the_contract():

@@ -129,6 +129,15 @@ def test_a_write_during_the_copy_stands(archive, before):
         assert b"\0\3" + copy in noted(warehouse)
 
 
+def test_a_swap_that_was_made_but_denied_leaves_its_copy_out_of_the_garbage(archive, monkeypatch):
+    swap_many = SQLiteMetastore.swap_many
+    with configured(archive) as warehouse:
+        monkeypatch.setattr(SQLiteMetastore, "swap_many", lambda *call: [False for _ in swap_many(*call)])
+        report = warehouse.rebalance()
+        assert (report.moved, report.overtaken, places(warehouse)) == (4, 0, PLACES)
+        assert not noted(warehouse) & named(warehouse)
+
+
 @pytest.mark.parametrize("size", [50_000, 9 << 20])
 @pytest.mark.parametrize("damage", [lambda data: data[:-1] + bytes([data[-1] ^ 1]), lambda data: data[:-1]])
 def test_a_damaged_blob_is_named_and_the_others_move(tmp_path, folder, size, damage):

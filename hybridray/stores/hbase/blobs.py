@@ -8,10 +8,9 @@ from hybridray.stores.address import Address
 from hybridray.stores.blobstore import Extent
 from hybridray.stores.hbase.metastore import HBaseMetastore
 from hybridray.stores.incoming import STREAM_ABOVE, NewBlob
-from hybridray.stores.inline import COLLECTION, InlineStore
+from hybridray.stores.inline import COLLECTION, OUTSIDE, InlineStore
 from hybridray.strategies import Rate
 
-FEATURE = "_blob"  # not a store's name, so an inline store under the same prefix cannot meet it
 SHORTEST_RUN = 200  # below this, a scanner's calls cost more than they save
 
 
@@ -19,7 +18,7 @@ class HBaseStore(InlineStore):
     rate = Rate(per_object=15e-6, per_byte=1 / 400e6)
 
     def __init__(self, address: Address) -> None:
-        super().__init__(HBaseMetastore(address), FEATURE)
+        super().__init__(HBaseMetastore(address), OUTSIDE)
         self._address = address
 
     def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
@@ -35,12 +34,12 @@ class HBaseStore(InlineStore):
             run = list(group)
             span = int.from_bytes(run[-1][-4:]) - int.from_bytes(run[0][-4:]) + 1
             if len(run) >= SHORTEST_RUN and span <= 1.5 * len(run):
-                ids, (values,) = self._metastore.scan(COLLECTION, [FEATURE], run[0], run[-1] + b"\0", span)
+                ids, (values,) = self._metastore.scan(COLLECTION, [OUTSIDE], run[0], run[-1] + b"\0", span)
                 found.update(zip(ids, values, strict=True))
             scattered += [locator for locator in run if locator not in found]
         if scattered:
             found.update(
-                zip(scattered, self._metastore.read(COLLECTION, [FEATURE], scattered)[0], strict=True)
+                zip(scattered, self._metastore.read(COLLECTION, [OUTSIDE], scattered)[0], strict=True)
             )
         return [
             data if (data := found[locator]) is not None and len(data) >= size else None

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from urllib.parse import unquote
 
 from xxhash import xxh3_128_hexdigest
 
@@ -36,10 +37,22 @@ def table_name(prefix: str, collection: str) -> bytes:
     return name
 
 
+def collection_of(prefix: str, table: bytes) -> str | None:
+    """None for a table under another prefix, and for one whose name was cut."""
+    name = table.removeprefix(prefix.encode())
+    if name == table or b".." in name:
+        return None
+    return unquote(name.replace(b".", b"%"))
+
+
 def column_name(feature: str, column: bytes = b"") -> bytes:
     if column:
         return b"m:%b\0%b" % (feature.encode(), column)
     return (b"h:" if feature == HEAD else b"f:") + feature.encode()
+
+
+def feature_of(name: bytes) -> str:
+    return name[2:].partition(b"\0")[0].decode()
 
 
 def column_of(name: bytes) -> bytes:

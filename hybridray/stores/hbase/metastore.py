@@ -1,7 +1,7 @@
 """The metastore on HBase."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from math import inf
@@ -115,6 +115,15 @@ class HBaseMetastore(Metastore):
 
         return self._gateway.call("write to", attempt)
 
+    def features(self, collections: Collection[str]) -> set[tuple[str, str]]:
+        tables = self._gateway.call("read", lambda connection: connection.client.getTableNames())
+        listed = filter(None, (layout.collection_of(self._prefix, table) for table in tables))
+        return {
+            (collection, feature)
+            for collection in {*collections, *listed}
+            for feature in self._reading(collection, _features) or ()
+        }
+
     def regions(self, collection: str) -> list[bytes]:
         found = self._reading(collection, lambda client, table: client.getTableRegions(table))
         return sorted({b"", *(region.startKey or b"" for region in found or ())})
@@ -222,6 +231,18 @@ def _read(names: list[bytes], ids: Sequence[bytes], client: Any, table: bytes) -
     return [list(map(dict(zip(found, _values(rows, name), strict=True)).get, ids)) for name in names]
 
 
+def _features(client: Any, table: bytes) -> set[str]:
+    """HBase keeps no list of a table's columns, so this reads every key."""
+    features: set[str] = set()
+
+    def take(rows: list[Row]) -> list[None]:
+        features.update(map(layout.feature_of, {name for row in rows for name in row.columns}))
+        return []
+
+    _scan(client, table, thrift.TScan(filterString=b"KeyOnlyFilter()", batchSize=GROWTH), CALL_ROWS, take)
+    return features
+
+
 def _scan(
     client: Any, table: bytes, scan: Any, limit: int, take: Callable[[list[Row]], list[T]], room: float = inf
 ) -> list[T]:
@@ -242,9 +263,8 @@ def _scan(
         if len(rows) < count or len(taken) >= limit or (taken and room < 0):
             break
         count = min(_next_count(count, size), max(limit - len(taken), GROWTH))
-    client.scannerClose(
-        scanner
-    )  # after an error the gateway will expire it, and closing could hide the cause
+    # After an error the gateway will expire it, and closing could hide the cause.
+    client.scannerClose(scanner)
     return taken[:limit]
 
 
