@@ -1,24 +1,30 @@
 """The catalogue: a warehouse's identity, types and stores, as one JSON document."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from hybridray.errors import Corrupt, Invalid, no_such
+from hybridray.model import cells
 from hybridray.model.types import (
     BUILT_IN_TYPES,
     FILE,
+    GENERATION,
+    PLAIN,
     DataType,
     Derivation,
     Feature,
     FeatureType,
+    Retention,
     checked_name,
     compose,
+    map_of,
 )
 from hybridray.model.values import Kind
 
 FORMAT = 1
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,18 +38,36 @@ class StoreEntry:
 
 
 @dataclass(frozen=True)
+class Remains:
+    """Where the cells of something dropped still lie, by the metastore's names."""
+
+    collection: str
+    features: tuple[str, ...]
+    time: int  # of the drop
+
+    @property
+    def name(self) -> str:
+        """The collection's name, as users knew it."""
+        return self.collection.partition(GENERATION)[0]
+
+
+@dataclass(frozen=True)
 class Catalogue:
     id: str
     feature_types: Mapping[str, FeatureType] = field(default_factory=dict)
     data_types: Mapping[str, DataType] = field(default_factory=dict)
     stores: Mapping[int, StoreEntry] = field(default_factory=dict)
+    generations: Mapping[str, int] = field(default_factory=dict)  # for the next collection of a dropped name
+    remains: tuple[Remains, ...] = ()
 
     def feature_type(self, name: str) -> FeatureType:
         known = {**BUILT_IN_TYPES, **self.feature_types}
         for candidate in known.values():
             if candidate.name.lower() == name.lower():
                 return candidate
-        raise no_such("feature type", name, known)
+        if name.lower() == Kind.MAP.lower():
+            raise Invalid("a Map goes in a data type, with the type of its values: views Map<Integer>")
+        raise no_such("feature type", name, [*known, Kind.MAP])
 
     def data_type(self, name: str) -> DataType:
         if name not in self.data_types:
@@ -52,7 +76,7 @@ class Catalogue:
 
     def create_feature_type(self, name: str, base: str, store: str | None) -> "Catalogue":
         checked_name("feature type", name)
-        if name.lower() in map(str.lower, [*BUILT_IN_TYPES, *self.feature_types]):
+        if name.lower() in map(str.lower, [*Kind, *self.feature_types]):
             raise Invalid(f"there is already a feature type named {name!r}")
         parent = self.feature_type(base)
         if store and parent.kind is not Kind.BLOB:
@@ -60,29 +84,87 @@ class Catalogue:
         created = FeatureType(name, parent.kind, store or parent.store)
         return replace(self, feature_types={**self.feature_types, name: created})
 
+    def drop_feature_type(self, name: str) -> "Catalogue":
+        if (dropped := self.feature_type(name)).name in BUILT_IN_TYPES:
+            raise Invalid(f"{dropped.name} is built in, so it cannot be dropped")
+        for data_type in self.data_types.values():
+            for feature in data_type.features.values():
+                if feature.type and feature.type.in_cells == dropped:
+                    raise Invalid(f"{dropped.name} is the type of {feature.name!r} in {data_type.name}")
+        return replace(self, feature_types=_without(self.feature_types, dropped.name))
+
     def create_data_type(
-        self, name: str, features: Sequence[tuple[str, str]], key: Sequence[str], mixins: Sequence[str]
+        self,
+        name: str,
+        features: Sequence[Feature | tuple[str, str]],
+        key: Sequence[str],
+        mixins: Sequence[str],
     ) -> "Catalogue":
         if name in self.data_types or name == FILE.name:
             raise Invalid(f"there is already a data type named {name!r}")
-        own = [Feature(feature, self.feature_type(type_name)) for feature, type_name in features]
-        parents = [FILE if mixin == FILE.name else self.data_type(mixin) for mixin in mixins]
-        return self.with_data_type(compose(name, own, key, parents))
+        own = [f if isinstance(f, Feature) else Feature(f[0], self.feature_type(f[1])) for f in features]
+        created = compose(name, own, key, list(map(self.mixin, mixins)))
+        return replace(self, generations=_without(self.generations, name)).with_data_type(
+            replace(created, generation=self.generations.get(name, 0))
+        )
+
+    def mixin(self, name: str) -> DataType:
+        if name not in (known := {FILE.name: FILE, **self.data_types}):
+            raise no_such("collection", name, known)
+        return known[name]
 
     def with_data_type(self, data_type: DataType) -> "Catalogue":
-        return replace(self, data_types={**self.data_types, data_type.name: data_type})
+        """A feature or history that the type no longer has is dropped: its name will mean other cells."""
+        old, changed = self.data_types.get(data_type.name, data_type), self
+        if gone := [name for name in old.stored_features if name not in data_type.stored_features]:
+            numbers = {name: old.generations.get(name, 0) + 1 for name in gone}
+            data_type = replace(data_type, generations={**old.generations, **numbers})
+            changed = self._leaving(old, gone)
+        return replace(changed, data_types={**self.data_types, data_type.name: data_type})
+
+    def truncate(self, name: str) -> "Catalogue":
+        old = self.data_type(name)
+        emptied = replace(old, generation=old.generation + 1, generations={})
+        return replace(self._leaving(old, old.stored_features), data_types={**self.data_types, name: emptied})
+
+    def drop_data_type(self, name: str) -> "Catalogue":
+        old = self.data_type(name)
+        return replace(
+            self._leaving(old, old.stored_features),
+            data_types=_without(self.data_types, name),
+            generations={**self.generations, name: old.generation + 1},
+        )
+
+    def forgetting(self, remains: Remains) -> "Catalogue":
+        """For whoever has erased those cells."""
+        return replace(self, remains=tuple(each for each in self.remains if each != remains))
+
+    def stored_features(self) -> Iterator[tuple[str, str]]:
+        """Each collection and feature of the metastore that can hold objects' cells, dropped ones too."""
+        for data_type in self.data_types.values():
+            yield from ((data_type.stored_name, feature) for feature in data_type.stored_features.values())
+        for remains in self.remains:
+            yield from ((remains.collection, feature) for feature in remains.features)
+
+    def _leaving(self, data_type: DataType, names: Iterable[str]) -> "Catalogue":
+        left = Remains(data_type.stored_name, tuple(map(data_type.stored_feature, names)), cells.now())
+        return replace(self, remains=(*self.remains, left))
 
     def with_store(self, entry: StoreEntry) -> "Catalogue":
         return replace(self, stores={**self.stores, entry.number: entry})
 
     def to_json(self) -> bytes:
-        document = {
+        document: dict[str, Any] = {
             "format": FORMAT,
             "id": self.id,
-            "feature_types": [asdict(feature_type) for feature_type in self.feature_types.values()],
+            "feature_types": [
+                {"name": each.name, "kind": each.kind, "store": each.store}
+                for each in self.feature_types.values()
+            ],
             "data_types": [_write_data_type(data_type) for data_type in self.data_types.values()],
             "stores": [asdict(entry) for entry in self.stores.values()],
         }
+        document |= _unless_empty(generations=self.generations, remains=list(map(asdict, self.remains)))
         return json.dumps(document, separators=(",", ":")).encode()
 
     @classmethod
@@ -110,17 +192,40 @@ class Catalogue:
             feature_types,
             {entry["name"]: _read_data_type(entry, known) for entry in document["data_types"]},
             {entry["number"]: StoreEntry(**entry) for entry in document["stores"]},
+            document.get("generations", {}),
+            tuple(
+                Remains(entry["collection"], tuple(entry["features"]), entry["time"])
+                for entry in document.get("remains", ())
+            ),
         )
+
+
+def _without(mapping: Mapping[str, T], name: str) -> dict[str, T]:
+    return {key: value for key, value in mapping.items() if key != name}
+
+
+def _unless_empty(**entries: object) -> dict[str, Any]:
+    """Every lookup reads the catalogue, so what is unused is left out."""
+    return {key: value for key, value in entries.items() if value}
 
 
 def _write_data_type(data_type: DataType) -> dict[str, Any]:
     features = []
     for feature in data_type.features.values():
-        entry: dict[str, Any] = {"name": feature.name, "type": feature.type and feature.type.name}
+        entry: dict[str, Any] = {"name": feature.name, "type": feature.type and feature.type.in_cells.name}
+        entry |= _unless_empty(
+            map=feature.is_map, retention=feature.retention != PLAIN and asdict(feature.retention)
+        )
         if feature.derivation and "." not in feature.name:  # fields share their parent's
             entry |= {"derivation": asdict(feature.derivation), "has_fields": feature.has_fields}
         features.append(entry)
-    return {"name": data_type.name, "key": data_type.key, "mixins": data_type.mixins, "features": features}
+    document = {
+        "name": data_type.name,
+        "key": data_type.key,
+        "mixins": data_type.mixins,
+        "features": features,
+    }
+    return document | _unless_empty(generation=data_type.generation, generations=data_type.generations)
 
 
 def _read_data_type(document: dict[str, Any], types: Mapping[str, FeatureType]) -> DataType:
@@ -134,10 +239,18 @@ def _read_data_type(document: dict[str, Any], types: Mapping[str, FeatureType]) 
     features = {
         entry["name"]: Feature(
             entry["name"],
-            entry["type"] and types[entry["type"]],
+            map_of(types[entry["type"]]) if entry.get("map") else entry["type"] and types[entry["type"]],
             derivations.get(entry["name"].partition(".")[0]),
             entry.get("has_fields", False),
+            Retention(**entry.get("retention", {})),
         )
         for entry in document["features"]
     }
-    return DataType(document["name"], features, tuple(document["key"]), tuple(document["mixins"]))
+    return DataType(
+        document["name"],
+        features,
+        tuple(document["key"]),
+        tuple(document["mixins"]),
+        document.get("generation", 0),
+        document.get("generations", {}),
+    )

@@ -21,6 +21,10 @@ STAMP = 8  # bytes
 RESULT = BODY + 1 + STAMP + 16
 NOTHING, FAILURE, FIELDS = b"-", b"!", b"{"
 
+# An old version's body is the time when it was replaced, then its value.
+REPLACED = b"^"
+OLD_VALUE = BODY + 1 + 8
+
 BLOB = b"B"
 BLOB_REF = struct.Struct(">cHQ8sc32s")
 BLOB_DIGEST = BLOB_REF.size - 32
@@ -59,6 +63,24 @@ def written_at(cell: bytes) -> int:
     return int(_TIME.unpack_from(cell, INCARNATION)[0])
 
 
+def replaced_at(old_version: bytes) -> int:
+    return int(_TIME.unpack_from(old_version, BODY + 1)[0])
+
+
+def old_version(column: bytes, cell: bytes, replaced: int) -> tuple[bytes, bytes]:
+    """The column and the bytes under which a cell is kept once replaced. Newer ones sort first."""
+    age = (2**63 - 1 - written_at(cell)).to_bytes(8)
+    return column + b"\0" + age, cell[:BODY] + REPLACED + timestamp(replaced) + cell[BODY:]
+
+
+def column_of_old(column: bytes) -> bytes:
+    return column[:-9]
+
+
+def as_it_was(old_version: bytes) -> bytes:
+    return old_version[:BODY] + old_version[OLD_VALUE:]
+
+
 def new_incarnation() -> bytes:
     return os.urandom(INCARNATION)
 
@@ -73,5 +95,6 @@ def digest_of(body: bytes) -> bytes:
 
 
 def value_body(cell: bytes) -> bytes:
-    """What a cell holds, past any provenance."""
-    return cell[RESULT:] if cell[BODY : BODY + 1] == DERIVED else cell[BODY:]
+    """What a cell holds, past any provenance or time of replacement."""
+    tag = cell[BODY : BODY + 1]
+    return cell[RESULT if tag == DERIVED else OLD_VALUE if tag == REPLACED else BODY :]

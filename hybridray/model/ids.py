@@ -3,14 +3,33 @@
 import struct
 import uuid
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hybridray.errors import Invalid
 from hybridray.model.text import to_bytes
 from hybridray.model.values import Kind, decode
 
 MAX_ID_BYTES = 4096
-KEY_KINDS = frozenset(Kind) - {Kind.VECTOR, Kind.MATRIX, Kind.BLOB}
+KEY_KINDS = frozenset(Kind) - {Kind.VECTOR, Kind.MATRIX, Kind.BLOB, Kind.MAP}
 SEPARATOR = b"\x1f"  # sorts before every character that a part may hold
+
+
+class Range(NamedTuple):
+    """The ids or columns from `start` to just before `stop`."""
+
+    start: bytes
+    stop: bytes | None
+
+    @classmethod
+    def covering(cls, names: Sequence[bytes]) -> "Range":
+        return cls(min(names), max(names) + b"\1")  # no name holds a NUL
+
+    def __and__(self, other: "Range") -> "Range":
+        stops = [stop for stop in (self.stop, other.stop) if stop is not None]
+        return Range(max(self.start, other.start), min(stops, default=None))
+
+
+EVERYTHING = Range(b"", None)
 
 
 def random_id() -> bytes:
@@ -27,13 +46,18 @@ def checked(id: bytes) -> bytes:
 
 def from_key(bodies: Sequence[bytes]) -> bytes:
     """The id for the encoded values of an object's key features."""
-    parts = [_sortable(body) for body in bodies]
+    parts = [sortable(body) for body in bodies]
     if len(parts) > 1 and any(part and min(part) <= SEPARATOR[0] for part in parts):
         raise Invalid("a key of several features cannot hold control characters")
     return checked(SEPARATOR.join(parts))
 
 
-def _sortable(body: bytes) -> bytes:
+def bound(bodies: Sequence[bytes]) -> bytes:
+    """Where the ids begin whose keys start with these encoded values."""
+    return SEPARATOR.join(map(sortable, bodies))
+
+
+def sortable(body: bytes) -> bytes:
     match decode(body):
         case str(text):
             return to_bytes(text)

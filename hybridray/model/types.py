@@ -4,14 +4,20 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from hybridray.errors import Invalid, no_such
+from hybridray.errors import Invalid, WrongType, no_such
+from hybridray.model import paths
+from hybridray.model.cells import HEAD
 from hybridray.model.ids import KEY_KINDS
 from hybridray.model.values import Kind
 
 MAX_FEATURES = 1000
+MAX_VERSIONS = 1_000_000
+MAX_TTL = 1000 * 365 * 86400
+HISTORY = "@"  # after a feature's name, that of its old versions
+GENERATION = "~"  # after a name that is used again, with the number of times that it was dropped
 ID = "id"  # reads like a feature in filters and tables, so no feature may have the name
 
 
@@ -22,9 +28,40 @@ class FeatureType:
     name: str
     kind: Kind
     store: str | None = None
+    of: "FeatureType | None" = None  # the type of a Map's values
+
+    @property
+    def in_cells(self) -> "FeatureType":
+        """The type of what one cell holds."""
+        return self.of or self
 
 
-BUILT_IN_TYPES = {kind.value: FeatureType(kind.value, kind) for kind in Kind}
+BUILT_IN_TYPES = {kind.value: FeatureType(kind.value, kind) for kind in Kind if kind is not Kind.MAP}
+
+
+def map_of(values: FeatureType) -> FeatureType:
+    return FeatureType(f"{Kind.MAP}<{values.name}>", Kind.MAP, values.store, values)
+
+
+@dataclass(frozen=True)
+class Retention:
+    """How many versions of a cell are kept, the current one included, and for how many seconds each."""
+
+    versions: int = 1
+    ttl: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.versions <= MAX_VERSIONS:
+            raise Invalid(f"VERSIONS is from 1 to {MAX_VERSIONS:,}")
+        if self.ttl is not None and not 1 <= self.ttl <= MAX_TTL:
+            raise Invalid("a TTL is from 1 second to 1,000 years, or NONE")
+
+    def horizon(self, now: int) -> int:
+        """A cell that was written at this time or before has expired."""
+        return -(2**63) if self.ttl is None else now - self.ttl * 10**6
+
+
+PLAIN = Retention()
 
 
 @dataclass(frozen=True)
@@ -46,6 +83,21 @@ class Feature:
     type: FeatureType | None  # None if it has fields, or if no result has shown the type yet
     derivation: Derivation | None = None
     has_fields: bool = False
+    retention: Retention = PLAIN
+
+    @property
+    def is_map(self) -> bool:
+        return self.type is not None and self.type.kind is Kind.MAP
+
+    @property
+    def item(self) -> "Feature":
+        """The feature as if it held what one of its cells does."""
+        return replace(self, type=self.type and self.type.in_cells)
+
+    @property
+    def holds_blobs(self) -> bool:
+        """Whether it is a Blob, or a Map of them."""
+        return self.type is not None and self.type.in_cells.kind is Kind.BLOB
 
     @property
     def is_blob(self) -> bool:
@@ -64,6 +116,23 @@ class DataType:
     features: Mapping[str, Feature]
     key: tuple[str, ...] = ()
     mixins: tuple[str, ...] = ()  # theirs too
+    generation: int = 0  # how often a collection of this name was dropped or truncated
+    generations: Mapping[str, int] = field(default_factory=dict)  # the same, for its features
+
+    @cached_property
+    def stored_name(self) -> str:
+        """The collection's name in the metastore. Nothing that was dropped has it, so none can come back."""
+        return _numbered(self.name, self.generation)
+
+    def stored_feature(self, name: str) -> str:
+        """A feature's name in the metastore."""
+        return _numbered(name, self.generations.get(name, 0))
+
+    @cached_property
+    def stored_features(self) -> dict[str, str]:
+        """All that has cells (heads, features and their histories), with each one's name in the metastore."""
+        histories = [name + HISTORY for name, each in self.features.items() if each.retention.versions > 1]
+        return {name: self.stored_feature(name) for name in (HEAD, *self.features, *histories)}
 
     def feature(self, name: str) -> Feature:
         if name not in self.features:
@@ -79,6 +148,24 @@ class DataType:
         if not self.features[name].has_fields:
             return []
         return [other for other in self.features if other.startswith(name + ".")]
+
+    def feature_at(self, path: str) -> Feature:
+        """The feature that a path starts from, which must suit the rest of it."""
+        feature = self.feature(paths.feature_of(path))
+        if paths.past_link(path) is not None:
+            if not feature.type or feature.type.kind is not Kind.LINK:
+                raise WrongType(
+                    f"feature {feature.name!r} is of type {feature.type_name}; only a Link is followed"
+                )
+            if path.partition("[")[0].count(paths.ARROW) > paths.MAX_LINKS:
+                raise Invalid(f"at most {paths.MAX_LINKS} links are followed in a row")
+        elif (column := paths.column_of(path)) is not None:
+            if not feature.is_map:
+                raise WrongType(
+                    f"feature {feature.name!r} is of type {feature.type_name}; only a Map has columns"
+                )
+            paths.checked_column(column, feature.name)
+        return feature
 
     def needed_for(self, names: Iterable[str]) -> list[str]:
         """The features that must be read to give `names`: fields, and the inputs that prove them current."""
@@ -108,6 +195,39 @@ class DataType:
             raise Invalid(f"a collection has at most {MAX_FEATURES} features, counting the fields of results")
         return replace(self, features=merged)
 
+    def adding(self, feature: Feature) -> "DataType":
+        if checked_name("feature", feature.name) in self.features:
+            raise Invalid(f"{self.name} already has a feature named {feature.name!r}")
+        return self.with_features([feature])
+
+    def dropping(self, name: str) -> "DataType":
+        """The type without a feature, and without its fields."""
+        self.feature(name)
+        if "." in name:
+            raise Invalid(f"{name!r} is a field, and goes only with {name.partition('.')[0]!r}")
+        if name in self.key:
+            raise Invalid(f"{name!r} is part of the key of {self.name}, so it cannot be dropped")
+        if self.holds_files and name in FILE.features:
+            raise Invalid(f"{name!r} is a feature of every File, so it cannot be dropped")
+        gone = {name, *self.fields(name)}
+        kept = {other: feature for other, feature in self.features.items() if other not in gone}
+        for other in kept.values():
+            if other.derivation and gone & set(other.derivation.inputs):
+                raise Invalid(f"{other.name!r} is computed from {name!r}, so drop that first")
+        return replace(self, features=kept)
+
+    def retaining(self, name: str, retention: Retention) -> "DataType":
+        feature = self.feature(name)
+        if retention != PLAIN and name in self.key:
+            raise Invalid(f"{name!r} is part of the key, so it takes no VERSIONS or TTL")
+        if retention != PLAIN and feature.derivation:
+            raise Invalid(f"{name!r} is computed and lasts as its inputs do, so it takes no VERSIONS or TTL")
+        return self.with_features([replace(feature, retention=retention)])
+
+
+def _numbered(name: str, generation: int) -> str:
+    return f"{name}{GENERATION}{generation}" if generation else name
+
 
 def checked_name(what: str, name: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[^\W_][\w-]{0,127}", _without_marks(name)):
@@ -135,10 +255,12 @@ def compose(
     merged: dict[str, Feature] = {}
     inherited = [feature for mixin in mixins for feature in mixin.features.values() if not feature.derivation]
     for feature in [*inherited, *features]:
-        if (other := merged.setdefault(checked_name("feature", feature.name), feature)) != feature:
+        if (other := merged.setdefault(checked_name("feature", feature.name), feature)).type != feature.type:
             raise Invalid(
                 f"feature {feature.name!r} cannot be both {other.type_name} and {feature.type_name}"
             )
+        if feature.retention != PLAIN:
+            merged[feature.name] = feature
     keys = {tuple(key)} if key else {mixin.key for mixin in mixins if mixin.key}
     if len(keys) > 1:
         raise Invalid(f"the mixins of {name} have different keys, so give it a KEY")
@@ -148,6 +270,7 @@ def compose(
     for part in map(data_type.feature, data_type.key):
         if part.type is None or part.type.kind not in KEY_KINDS:
             raise Invalid(f"feature {part.name!r} is of type {part.type_name}, which cannot be part of a key")
+        data_type.retaining(part.name, part.retention)
     return data_type
 
 

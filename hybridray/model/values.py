@@ -1,6 +1,6 @@
-"""The ten kinds of value, and the bytes of each: a tag, then the payload.
+"""The kinds of value, and the bytes of each: a tag, then the payload.
 
-A blob's bytes live in a store; its cell holds a `BlobRef`.
+A blob's bytes live in a store; its cell holds a `BlobRef`. A Map has a cell for each column.
 """
 
 import io
@@ -39,6 +39,7 @@ class Kind(StrEnum):
     MATRIX = "Matrix"
     BLOB = "Blob"
     LINK = "Link"
+    MAP = "Map"
 
 
 def encode(kind: Kind, value: object, feature: str) -> bytes:
@@ -115,6 +116,18 @@ def instant(microseconds: int) -> bytes:
     return _INTEGER.pack(b"t", microseconds)
 
 
+def moment(microseconds: int) -> datetime:
+    return EPOCH + microseconds * MICROSECOND
+
+
+def microseconds(time: object, what: str) -> int:
+    """Since 1970, from anything that a DateTime takes."""
+    try:
+        return int(_INTEGER.unpack(_datetime(time))[1])
+    except (TypeError, ValueError, OverflowError):
+        raise WrongType(f"{what} is a time, such as '2013-09-12 14:30', not {reprlib.repr(time)}") from None
+
+
 def _double(value: Any) -> bytes:
     if isinstance(value, bool) or not isinstance(value, float | int | np.floating | np.integer):
         raise TypeError
@@ -161,8 +174,8 @@ def _datetime(value: Any) -> bytes:
         raise TypeError
     if not isinstance(value, datetime):
         value = datetime(value.year, value.month, value.day)
-    moment = value.replace(tzinfo=UTC) if value.utcoffset() is None else value.astimezone(UTC)
-    return instant((moment - EPOCH) // MICROSECOND)
+    aware = value.replace(tzinfo=UTC) if value.utcoffset() is None else value.astimezone(UTC)
+    return instant((aware - EPOCH) // MICROSECOND)
 
 
 def _array(value: Any, dimensions: int) -> tuple[bytes, np.ndarray]:
@@ -187,6 +200,10 @@ def _matrix(value: Any) -> bytes:
     return b"m" + element + _SHAPE.pack(*array.shape) + array.tobytes()
 
 
+def _map(value: Any) -> bytes:
+    raise ValueError("its columns are written by `put`, from a dict")
+
+
 def _elements(body: bytes, offset: int) -> np.ndarray:
     return np.frombuffer(body, "<" + body[1:3].decode(), offset=offset).copy()
 
@@ -205,6 +222,7 @@ _ENCODERS: dict[Kind, Callable[[Any], bytes]] = {
     Kind.VECTOR: _vector,
     Kind.MATRIX: _matrix,
     Kind.LINK: _link,
+    Kind.MAP: _map,
 }
 _DECODERS: dict[int, Callable[[bytes], Any]] = {
     ord("i"): lambda body: _INTEGER.unpack(body)[1],

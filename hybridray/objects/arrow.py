@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hybridray.model.cells import BODY
 from hybridray.model.text import spelled_out
 from hybridray.model.types import ID, DataType
 from hybridray.model.values import Kind
@@ -35,11 +36,13 @@ def to_table(data_type: DataType, names: Sequence[str], pages: Iterable[Page]) -
 def _type(data_type: DataType, name: str) -> pa.DataType:
     if name == ID:
         return pa.large_string()
-    feature = data_type.features[name]
+    feature = data_type.feature(name)
     if feature.has_fields:
         return pa.struct(
             {field[len(name) + 1 :]: _type(data_type, field) for field in data_type.fields(name)}
         )
+    if feature.type and feature.type.of:
+        return pa.map_(pa.large_string(), _TYPES[feature.type.of.kind])
     return _TYPES[feature.type.kind] if feature.type else pa.null()
 
 
@@ -50,9 +53,25 @@ def _column(page: Page, name: str) -> pa.Array:
         return pa.StructArray.from_arrays(
             [_column(page, field) for field in fields], arrow_type.names, mask=absent
         )
+    if pa.types.is_map(arrow_type):
+        return _maps(page, name, arrow_type.item_type)
     if arrow_type == _TYPES[Kind.VECTOR]:
         return _vectors(page.bodies(name))
-    found = page.values(name)
+    return _from_values(page.values(name), arrow_type)
+
+
+def _maps(page: Page, name: str, item_type: pa.DataType) -> pa.Array:
+    rows = page.values(name)
+    if item_type == _TYPES[Kind.VECTOR]:
+        items = _vectors([cell[BODY:] for row in page.maps[name] if row for cell in row.values()])
+    else:
+        items = _from_values([item for row in rows if row for item in row.values()], item_type)
+    keys = _from_values([column for row in rows for column in row or ()], pa.large_string())
+    offsets = np.cumsum([0, *(len(row or ()) for row in rows)], dtype=np.int32)
+    return pa.MapArray.from_arrays(offsets, keys, items, mask=pa.array([not row for row in rows], pa.bool_()))
+
+
+def _from_values(found: list[Any], arrow_type: pa.DataType) -> pa.Array:
     if arrow_type == _TYPES[Kind.MATRIX]:
         return _matrices(found)
     if arrow_type == _TYPES[Kind.BLOB]:

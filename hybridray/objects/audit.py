@@ -1,7 +1,7 @@
 """What a warehouse holds, and whether it is whole."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from hybridray.errors import Corrupt
 from hybridray.model.cells import BLOB_REF, BlobRef
 from hybridray.model.text import to_text
-from hybridray.model.types import DataType
-from hybridray.objects.blob import Blob
-from hybridray.objects.pages import Page, Pages
+from hybridray.model.types import DataType, Feature
+from hybridray.objects.blob import Blob, BlobReader
+from hybridray.objects.inventory import live_blobs
+from hybridray.objects.pages import Pages
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.stores.incoming import CHUNK, HASHES
@@ -70,18 +71,25 @@ def stats(storage: Storage, data_type: DataType) -> Stats:
         for name, feature in data_type.features.items():
             bodies = [body for body in page.bodies(name) if body]
             present[name] += len(bodies)
-            if feature.is_blob and bodies:
+            if feature.is_blob and bodies and not _is_wide(feature):
                 numbers, sizes = np.array([BLOB_REF.unpack_from(body)[1:3] for body in bodies]).T
                 for number in np.unique(numbers):
                     theirs = sizes[numbers == number]
                     counted = np.column_stack([np.ones_like(theirs), theirs])
                     band = np.searchsorted(BAND_LIMITS, theirs, side="right")
                     np.add.at(bands[storage.entry(int(number)).name], band, counted)
+    for _, _, ref in live_blobs(storage, data_type.name, _is_wide):
+        bands[storage.entry(ref.store).name][bisect_right(BAND_LIMITS, ref.size)] += (1, ref.size)
     features = {
         name: FeatureStats(feature.type_name, bool(feature.derivation), present[name])
         for name, feature in data_type.features.items()
     }
     return Stats(objects, features, {name: _store_stats(counts) for name, counts in bands.items()})
+
+
+def _is_wide(feature: Feature) -> bool:
+    """Whether an object can have many cells of it."""
+    return feature.is_map or feature.retention.versions > 1
 
 
 def _store_stats(counts: np.ndarray) -> StoreStats:
@@ -91,27 +99,17 @@ def _store_stats(counts: np.ndarray) -> StoreStats:
 
 
 def verify(storage: Storage, data_type: DataType, progress: Progress) -> VerifyReport:
-    """Reads every blob, and compares it with its checksum and its digest."""
-    report = VerifyReport()
-    names = [name for name, feature in data_type.features.items() if feature.is_blob]
-    for page in Pages(storage, data_type, names).scan():
-        report.objects += len(page)
-        for id, blob, ref in _blobs(page, names):
-            try:
-                _verify(blob, ref)
-            except Corrupt as error:
-                report.errors.setdefault(to_text(id), str(error))
-            report.blobs += 1
-            report.bytes += ref.size
-            progress.update(report.blobs)
+    """Reads every blob, in old versions and Maps too, and compares it with its checksum and its digest."""
+    report = VerifyReport(objects=sum(map(len, Pages(storage, data_type, []).scan())))
+    for found, feature, ref in live_blobs(storage, data_type.name):
+        try:
+            _verify(Blob(BlobReader(storage, data_type.name, feature.name), found.id, ref.body()), ref)
+        except Corrupt as error:
+            report.errors.setdefault(to_text(found.id), str(error))
+        report.blobs += 1
+        report.bytes += ref.size
+        progress.update(report.blobs)
     return report
-
-
-def _blobs(page: Page, names: list[str]) -> Iterator[tuple[bytes, Blob, BlobRef]]:
-    for name in names:
-        for id, blob, body in zip(page.ids, page.values(name), page.bodies(name), strict=True):
-            if body:
-                yield id, blob, BlobRef.parse(body)
 
 
 def _verify(blob: Blob, ref: BlobRef) -> None:

@@ -14,6 +14,8 @@ from hybridray.errors import Corrupt
 from hybridray.model import cells
 from hybridray.model.cells import BLOB_REF, BlobRef
 from hybridray.model.text import to_text
+from hybridray.model.types import HISTORY
+from hybridray.objects.columns import cells_of
 from hybridray.objects.storage import Storage
 from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.incoming import ALGORITHM_TAGS, CHUNK, STREAM_ABOVE
@@ -99,11 +101,21 @@ class BlobReader:
             try:
                 return action(self.storage.store(store), blob._body[BLOB_REF.size :], size)
             except Corrupt as error:
-                (cell,) = self.storage.metastore.read_one(self._collection, (self._feature,), blob._id)
-                body = cells.value_body(cell) if cell else blob._body
-                if body == blob._body or cells.digest_of(body) != cells.digest_of(blob._body):
+                if not (alike := self._alike(blob)) or blob._body in alike:
                     raise self.damaged(blob, str(error)) from error
-                blob._body = body
+                blob._body = alike[0]
+
+    def _alike(self, blob: Blob) -> list[bytes]:
+        """The bodies with this blob's digest among its object's cells, old versions included."""
+        if not (data_type := self.storage.catalogue().data_types.get(self._collection)):
+            return []
+        bodies = (
+            cells.value_body(cell)
+            for name in (self._feature, self._feature + HISTORY)
+            if (feature := data_type.stored_features.get(name))
+            for _, _, cell in cells_of(self.storage.metastore, data_type.stored_name, feature, [blob._id])
+        )
+        return [body for body in bodies if cells.digest_of(body) == cells.digest_of(blob._body)]
 
     def check(self, blob: Blob, expected: bytes, found: bytes) -> None:
         if expected != found:

@@ -1,5 +1,6 @@
 """Objects a page at a time, as columns. Incarnations and staleness are settled here, and only here."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import compress
@@ -7,16 +8,19 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
+from hybridray.errors import no_such
+from hybridray.language import bounds
 from hybridray.language.predicates import Filter
-from hybridray.model import cells, values
+from hybridray.model import cells, paths, values
 from hybridray.model.cells import BODY, FAILURE, HEAD, INCARNATION, LIVE, NOTHING, RESULT, STAMP
-from hybridray.model.ids import after_prefix
+from hybridray.model.ids import Range, after_prefix
 from hybridray.model.objects import UObject
-from hybridray.model.text import to_text
+from hybridray.model.text import to_bytes, to_text
 from hybridray.model.types import ID, DataType, Feature
 from hybridray.model.values import Kind
 from hybridray.objects.blob import Blob, BlobReader
 from hybridray.objects.storage import Storage
+from hybridray.objects.wide import Maps, Wide
 from hybridray.stores.metastore import Values
 
 PAGE_OBJECTS = 8192
@@ -28,12 +32,13 @@ class Page:
     """Some objects, in order, with the cells of some of their features."""
 
     def __init__(
-        self, data_type: DataType, ids: Sequence[bytes], columns: dict[str, Values], readers: Readers
+        self, source: "Pages", ids: Sequence[bytes], columns: dict[str, Values], maps: dict[str, Maps]
     ) -> None:
-        self.data_type = data_type
+        self.data_type = source.data_type
         self.ids = ids
         self.columns = columns  # whole cells, of any incarnation
-        self._readers = readers
+        self.maps = maps
+        self._source = source
         self._bodies: dict[str, Values] = {}
         self._results: dict[str, Values] = {}
 
@@ -49,10 +54,11 @@ class Page:
         if all(chosen):
             return self
         columns = {name: list(compress(column, chosen)) for name, column in self.columns.items()}
-        return Page(self.data_type, list(compress(self.ids, chosen)), columns, self._readers)
+        maps = {name: list(compress(rows, chosen)) for name, rows in self.maps.items()}
+        return Page(self._source, list(compress(self.ids, chosen)), columns, maps)
 
     def live(self) -> "Page":
-        return self.only([head is not None and head[BODY:] == LIVE for head in self.columns[HEAD]])
+        return self.only([head is not None and head[-1:] == LIVE for head in self.columns[HEAD]])
 
     def matching(self, filter: Filter | None) -> "Page":
         return self.only(filter.predicate(self.values)) if filter else self
@@ -66,6 +72,8 @@ class Page:
     def _current_bodies(self, name: str) -> Values:
         if name == ID:
             return [b"s" + id for id in self.ids]
+        if name in self.maps:
+            return [row and b"".join(_identities(row)) for row in self.maps[name]]  # type: ignore[misc]
         if self.data_type.features[name].derivation:
             return [
                 None if not result or result[:1] in (NOTHING, FAILURE) else result
@@ -108,8 +116,11 @@ class Page:
         return [xxh3_128_digest(b"".join(row)) if all(row) else None for row in zip(*columns, strict=True)]
 
     def values(self, name: str) -> list[Any]:
+        """Those of a feature, or of a path."""
         if name == ID:
             return list(map(to_text, self.ids))
+        if name in self.maps or name not in self.data_type.features:
+            return self._reached(name)
         feature, bodies = self.data_type.features[name], self.bodies(name)
         if feature.has_fields:
             fields = {field[len(name) + 1 :]: self.values(field) for field in self.data_type.fields(name)}
@@ -118,9 +129,24 @@ class Page:
                 for row, body in enumerate(bodies)
             ]
         if feature.is_blob:
-            reader = self._readers(name)
-            return [body and Blob(reader, id, body) for id, body in zip(self.ids, bodies, strict=True)]
+            return decoded(feature, self.ids, bodies, self._source.readers(name))
         return _decoded(feature, bodies)
+
+    def _reached(self, path: str) -> list[Any]:
+        name = paths.feature_of(path)
+        if (rest := paths.past_link(path)) is not None:
+            return self._source.follow(self.values(name), rest)
+        reader, rows = self._source.readers(name), self.maps[name]
+        item = self.data_type.features[name].item
+        if (column := paths.column_of(path)) is not None:
+            found = [row.get(to_bytes(column)) if row else None for row in rows]
+            return decoded(item, self.ids, [cell and cell[BODY:] for cell in found], reader)
+
+        def as_dict(id: bytes, row: dict[bytes, bytes]) -> dict[str, Any]:
+            items = decoded(item, [id] * len(row), [cell[BODY:] for cell in row.values()], reader)
+            return dict(zip(map(to_text, row), items, strict=True))
+
+        return [row and as_dict(id, row) for id, row in zip(self.ids, rows, strict=True)]
 
     def objects(self, features: Collection[str]) -> list[UObject]:
         """A feature is decoded for the whole page when one object first asks for it."""
@@ -136,6 +162,17 @@ class Page:
         ]
 
 
+def _identities(row: dict[bytes, bytes]) -> list[bytes]:
+    """A Map has no one cell. This stands for its body: it changes and grows as the columns do."""
+    return [b"M", *(column + b"\0" + cells.digest_of(cell[BODY:]) for column, cell in row.items())]
+
+
+def decoded(feature: Feature, ids: Sequence[bytes], bodies: Values, reader: BlobReader) -> list[Any]:
+    if feature.is_blob:
+        return [body and Blob(reader, id, body) for id, body in zip(ids, bodies, strict=True)]
+    return _decoded(feature, bodies)
+
+
 def _decoded(feature: Feature, bodies: Values) -> list[Any]:
     decode = values.decode
     if feature.type is None:  # its first results were written after the catalogue was read
@@ -146,7 +183,7 @@ def _decoded(feature: Feature, bodies: Values) -> list[Any]:
 
 
 class Pages:
-    """Reads some features of a collection, as one version of its data type defines them."""
+    """Reads some features or paths of a collection, as one version of its data type defines them."""
 
     def __init__(
         self,
@@ -155,37 +192,77 @@ class Pages:
         features: Sequence[str],
         filter: Filter | None = None,
         readers: Readers | None = None,
+        as_of: int | None = None,
     ) -> None:
         self.data_type = data_type
+        self.readers = readers or partial(BlobReader, storage, data_type.name)
+        self._storage = storage
         self._metastore = storage.metastore
         self._filter = filter
-        self._features = (HEAD, *data_type.needed_for([*features, *(filter.features if filter else ())]))
-        self._readers = readers or partial(BlobReader, storage, data_type.name)
+        self._as_of = as_of
+        asked = [path for path in (*features, *(filter.features if filter else ())) if path != ID]
+        needed = data_type.needed_for(data_type.feature_at(path).name for path in asked)
+        self._features = (HEAD, *(name for name in needed if not data_type.features[name].is_map))
+        self._stored = tuple(map(data_type.stored_feature, self._features))
+        self._wide = Wide(storage.metastore, data_type, asked, as_of) or None
 
     def scan(self, prefix: bytes = b"", first: int = PAGE_OBJECTS) -> Iterator[Page]:
         """Live objects in id order. Pages grow from `first` objects, so that a short scan reads little."""
         return self.between(prefix, after_prefix(prefix), first)
 
     def between(self, start: bytes, stop: bytes | None, first: int = PAGE_OBJECTS) -> Iterator[Page]:
+        start, stop = Range(start, stop) & bounds.of_ids(self._filter, self.data_type)
         limit = max(1, min(first, PAGE_OBJECTS))
-        while True:
-            ids, columns = self._metastore.scan(self.data_type.name, self._features, start, stop, limit)
+        while stop is None or start < stop:
+            ids, columns = self._metastore.scan(self.data_type.stored_name, self._stored, start, stop, limit)
             if not ids:
                 return
-            if page := self._page(ids, columns).live().matching(self._filter):
+            page, last = self._settled(self._page(ids, columns).live(), may_stop=True)
+            if page := page.matching(self._filter):
                 yield page
-            start, limit = ids[-1] + b"\0", min(4 * len(ids), PAGE_OBJECTS)
+            done = len(ids) if last is None else ids.index(last) + 1
+            start, limit = ids[done - 1] + b"\0", min(4 * done, PAGE_OBJECTS)
 
     def read(self, ids: Sequence[bytes]) -> Page:
         """Those of `ids` that exist, in the order given."""
-        return self._page(ids, self._metastore.read(self.data_type.name, self._features, ids)).live()
+        columns = self._metastore.read(self.data_type.stored_name, self._stored, ids)
+        return self._settled(self._page(ids, columns).live())[0]
 
     def read_one(self, id: bytes) -> Page | None:
-        row = self._metastore.read_one(self.data_type.name, self._features, id)
-        return self._page([id], [[cell] for cell in row]) if cells.is_live(row[0]) else None
+        row = self._metastore.read_one(self.data_type.stored_name, self._stored, id)
+        if not cells.is_live(row[0]):
+            return None
+        page = self._page([id], [[cell] for cell in row])
+        return page if self._wide is None else self._settled(page)[0] or None
+
+    def follow(self, links: Sequence[str | None], path: str) -> list[Any]:
+        """A path's value in each linked object. It is None where the object or the feature is missing."""
+        data_types, name = self._storage.catalogue().data_types, paths.feature_of(path)
+        if name not in (known := {ID}.union(*(each.features for each in data_types.values()))):
+            raise no_such("feature of any collection", name, known)
+        wanted: defaultdict[str, list[bytes]] = defaultdict(list)
+        for collection, _, id in (link.partition("/") for link in set(links) if link):
+            if collection in data_types and (name == ID or name in data_types[collection].features):
+                wanted[collection].append(to_bytes(id))
+        found: dict[str | None, Any] = {}
+        for collection, ids in wanted.items():
+            page = Pages(self._storage, data_types[collection], [path], as_of=self._as_of).read(sorted(ids))
+            found.update(
+                zip([f"{collection}/{id}" for id in page.values(ID)], page.values(path), strict=True)
+            )
+        return list(map(found.get, links))
 
     def _page(self, ids: Sequence[bytes], columns: list[Values]) -> Page:
-        return Page(self.data_type, ids, dict(zip(self._features, columns, strict=True)), self._readers)
+        return Page(self, ids, dict(zip(self._features, columns, strict=True)), {})
+
+    def _settled(self, page: Page, may_stop: bool = False) -> tuple[Page, bytes | None]:
+        """The page as it stands or stood, with its Maps, and its last id if they made it end early."""
+        if (wide := self._wide) is None:
+            return page, None
+        page = page.only(wide.existing(page.heads))
+        maps, last = wide.maps(page.ids, page.columns, may_stop)
+        page = Page(self, page.ids, wide.settled(page.ids, page.columns), maps)
+        return page.only([last is None or id <= last for id in page.ids]), last
 
 
 def first_objects(pages: Iterator[Page], count: int) -> Iterator[Page]:
@@ -197,5 +274,7 @@ def first_objects(pages: Iterator[Page], count: int) -> Iterator[Page]:
 def plain_features(data_type: DataType) -> list[str]:
     """Those that a table shows unasked: no blobs, and a dict's fields in place of the dict."""
     return [
-        name for name, feature in data_type.features.items() if not (feature.is_blob or feature.has_fields)
+        name
+        for name, feature in data_type.features.items()
+        if not (feature.holds_blobs or feature.has_fields)
     ]

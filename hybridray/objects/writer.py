@@ -5,19 +5,20 @@ import os
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from hybridray.errors import HybridRayError, Invalid
+from hybridray.errors import HybridRayError, Invalid, NotFound
 from hybridray.model import values
 from hybridray.model.cells import BLOB, BLOB_REF
-from hybridray.model.types import FeatureType
+from hybridray.model.types import DataType, FeatureType
 from hybridray.objects import lease as leases
 from hybridray.objects.blob import Blob
 from hybridray.objects.storage import Storage
+from hybridray.objects.versions import Heads, with_histories
 from hybridray.stores.incoming import ALGORITHM_TAGS, CHUNK, STREAM_ABOVE, NewBlob
-from hybridray.stores.metastore import Cells
+from hybridray.stores.metastore import Cell, Cells
 
 
 class Writer:
@@ -43,12 +44,34 @@ class Writer:
                 )
         return bodies
 
-    def commit(
-        self, collection: str, cells: Cells, heads: Mapping[bytes, bytes | None] | None = None
-    ) -> set[bytes]:
-        """Writes cells, and returns the ids whose head is no longer the one in `heads`."""
-        leases.confirm(self.storage.metastore, self._lease)
-        return self.storage.metastore.write(collection, cells, heads)
+    def commit(self, data_type: DataType | str, cells: Cells, heads: Heads | None = None) -> set[bytes]:
+        """Writes cells, by their features' names, and keeps the versions that they replace.
+
+        Returns the ids whose head is no longer the one in `heads`.
+        """
+        if isinstance(data_type, str):
+            data_type = self.storage.data_type(data_type)
+        metastore, current = self.storage.metastore, self._still(data_type, cells)
+        cells = with_histories(metastore, current, cells, heads or {})
+        leases.confirm(metastore, self._lease)
+        stored = {current.stored_features[name]: some for name, some in cells.items()}
+        return metastore.write(current.stored_name, stored, heads)
+
+    def swap(self, data_type: DataType, name: str, old: Cell, new: bytes) -> bool:
+        metastore, current = self.storage.metastore, self._still(data_type, [name])
+        leases.confirm(metastore, self._lease)
+        id, column, cell = old
+        return metastore.swap(current.stored_name, current.stored_features[name], id, cell, new, column)
+
+    def _still(self, data_type: DataType, names: Iterable[str]) -> DataType:
+        """The type as it is now. What is written to one that was dropped would be acknowledged, and lost."""
+        current = self.storage.catalogue().data_types.get(data_type.name)
+        if current is None or current.generation != data_type.generation:
+            raise NotFound(f"{data_type.name} was dropped or truncated while this wrote to it")
+        for name in names:
+            if current.stored_features.get(name) != data_type.stored_feature(name):
+                raise NotFound(f"feature {name!r} of {data_type.name} was dropped while this wrote to it")
+        return current
 
 
 def label(collection: str, feature: str, id: bytes) -> bytes:

@@ -1,0 +1,95 @@
+"""Every cell of a collection, live or dead: for those who check, move, copy or reclaim them."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from hybridray.model import cells
+from hybridray.model.catalogue import Catalogue, Remains
+from hybridray.model.cells import BLOB, HEAD, BlobRef
+from hybridray.model.types import HISTORY, DataType, Feature
+from hybridray.objects.columns import every_cell
+from hybridray.objects.storage import Storage
+from hybridray.objects.versions import Fate, Judge
+
+
+class Found(NamedTuple):
+    """A cell. Its first five fields are as the metastore has them, ready for `write` and `swap`."""
+
+    collection: str
+    feature: str
+    id: bytes
+    column: bytes
+    cell: bytes
+    fate: Fate
+    owner: Feature | None  # whose value or old version it is; None for a head, and for what was dropped
+
+    @property
+    def blob(self) -> BlobRef | None:
+        body = cells.value_body(self.cell)
+        return BlobRef.parse(body) if body[:1] == BLOB and self.feature != HEAD else None
+
+
+def collections(catalogue: Catalogue) -> list[str]:
+    """The names to walk for a whole warehouse: its collections, and dropped ones that still have cells."""
+    return list(dict.fromkeys([*catalogue.data_types, *(remains.name for remains in catalogue.remains)]))
+
+
+def walk(storage: Storage, collection: str, only: Callable[[Feature], bool] | None = None) -> Iterator[Found]:
+    """Every cell of a collection with its fate, in bounded memory, while others write.
+
+    Each feature's current cells come by id and column, then its old versions. The heads follow, and last
+    all that was dropped or truncated under this name. With `only`, just the chosen features are walked.
+
+    For whoever reclaims what is dead:
+    - A blob that stays live is met at least once: a write moves it only from a current cell to an old
+      version, which is walked later. One that is written or relocated during the walk can be missed.
+    - A stale result is live, since its input may get its old value back.
+    - A writer can put a live cell in a dead one's place at any time, so erase by compare-and-set.
+    - EXPIRED and SURPLUS hold for this catalogue and this clock, and ALTER can undo them. So erase a cell
+      first, and free its blob later.
+    - A writer that read the catalogue just before a drop can still add DROPPED cells. Once none can, and
+      they are erased, `Catalogue.forgetting` ends the search for them.
+    """
+    catalogue = storage.catalogue()
+    if data_type := catalogue.data_types.get(collection):
+        for feature in filter(only, data_type.features.values()):
+            yield from _of_feature(storage, data_type, feature, feature.name)
+            if feature.name + HISTORY in data_type.stored_features:
+                yield from _of_feature(storage, data_type, feature, feature.name + HISTORY)
+        if not only:
+            yield from _heads(storage, data_type)
+    for remains in catalogue.remains:
+        if remains.name == collection and not only:
+            yield from _of_remains(storage, remains)
+
+
+def live_blobs(
+    storage: Storage, collection: str, only: Callable[[Feature], bool] = lambda feature: True
+) -> Iterator[tuple[Found, Feature, BlobRef]]:
+    for found in walk(storage, collection, lambda feature: feature.holds_blobs and only(feature)):
+        if found.fate is Fate.LIVE and found.owner and (blob := found.blob):
+            yield found, found.owner, blob
+
+
+def _of_feature(storage: Storage, data_type: DataType, owner: Feature, name: str) -> Iterator[Found]:
+    collection, feature = data_type.stored_name, data_type.stored_features[name]
+    fate = Judge(owner.retention, of_history=name != owner.name).fate
+    for page in every_cell(storage.metastore, collection, feature):
+        # Heads are read second, or the cell of an object that was made meanwhile would pass for dead.
+        ids = list(dict.fromkeys(id for id, _, _ in page))
+        heads = dict(zip(ids, storage.metastore.read(collection, [HEAD], ids)[0], strict=True))
+        for stored in page:
+            yield Found(collection, feature, *stored, fate(stored, heads[stored[0]]), owner)
+
+
+def _heads(storage: Storage, data_type: DataType) -> Iterator[Found]:
+    for page in every_cell(storage.metastore, data_type.stored_name, HEAD):
+        for stored in page:
+            fate = Fate.LIVE if cells.is_live(stored[2]) else Fate.DELETED
+            yield Found(data_type.stored_name, HEAD, *stored, fate, None)
+
+
+def _of_remains(storage: Storage, remains: Remains) -> Iterator[Found]:
+    for feature in remains.features:
+        for page in every_cell(storage.metastore, remains.collection, feature):
+            yield from (Found(remains.collection, feature, *stored, Fate.DROPPED, None) for stored in page)

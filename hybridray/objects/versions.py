@@ -1,0 +1,149 @@
+"""Versions and expiry: which cells still count, and how a replaced one is kept."""
+
+import heapq
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
+
+from hybridray.model import cells
+from hybridray.model.cells import BODY, HEAD, INCARNATION, LIVE
+from hybridray.model.ids import EVERYTHING, Range
+from hybridray.model.types import HISTORY, DataType, Retention
+from hybridray.objects.columns import Stored, cells_of
+from hybridray.stores.metastore import Cell, Cells, Metastore
+
+FOR_EVER = 2**63
+
+Heads = Mapping[bytes, bytes | None]
+
+
+class Fate(StrEnum):
+    LIVE = "live"
+    DELETED = "deleted"  # its object is deleted, or it is the tombstone that says so
+    OTHER_INCARNATION = "other incarnation"  # its object was deleted, and made again
+    EXPIRED = "expired"
+    SURPLUS = "surplus"  # an old version, past the number that is kept
+    DROPPED = "dropped"  # its feature or collection was dropped, or truncated
+
+
+class Version(NamedTuple):
+    id: bytes
+    column: bytes
+    cell: bytes
+    until: int  # when it was replaced or cleared
+
+    def stood_at(self, time: int) -> bool:
+        return cells.written_at(self.cell) <= time < self.until
+
+
+class Judge:
+    """Tells the fates of one feature's cells, or of its history's, which it must be given in order."""
+
+    def __init__(self, retention: Retention, of_history: bool) -> None:
+        self._horizon = retention.horizon(cells.now())
+        self._most = retention.versions - 1 if of_history else None
+        self._place, self._rank = (b"", b""), 0
+
+    def fate(self, stored: Stored, head: bytes | None) -> Fate:
+        id, column, cell = stored
+        # A tombstone shares its incarnation only with the key of an object that is being made.
+        if head is None or cell[:INCARNATION] != head[:INCARNATION]:
+            return Fate.OTHER_INCARNATION if cells.is_live(head) else Fate.DELETED
+        if cells.written_at(cell) <= self._horizon:
+            return Fate.EXPIRED
+        if self._most is None:
+            return Fate.LIVE
+        place = id, cells.column_of_old(column)
+        self._place, self._rank = place, self._rank + 1 if place == self._place else 1
+        return Fate.LIVE if self._rank <= self._most else Fate.SURPLUS
+
+
+class Versions:
+    """Reads the live cells of one feature, for objects whose heads are given in the order of their ids."""
+
+    def __init__(self, metastore: Metastore, data_type: DataType, name: str, columns: Range = EVERYTHING):
+        self._metastore = metastore
+        self._data_type = data_type
+        self._name = name
+        self._columns = columns
+        self._retention = data_type.features[name].retention
+
+    def current(self, heads: Heads, known: Iterable[Stored] | None = None) -> Iterator[Version]:
+        """`known` gives the cells, if they have been read."""
+        found = self._live(self._read(self._name, heads) if known is None else known, heads, False)
+        return (Version(id, column, cell, FOR_EVER) for id, column, cell in found)
+
+    def every(self, heads: Heads, known: Iterable[Stored] | None = None) -> Iterator[Version]:
+        """By id and column, and the newest first."""
+        if self._retention.versions == 1:
+            return self.current(heads, known)
+        old = (
+            Version(id, cells.column_of_old(column), cells.as_it_was(cell), cells.replaced_at(cell))
+            for id, column, cell in self._live(self._read(self._name + HISTORY, heads), heads, True)
+        )
+        merged = heapq.merge(self.current(heads, known), old, key=itemgetter(0, 1))
+        # A cell that is replaced between the two reads is met in both.
+        return (next(same) for _, same in groupby(merged, lambda each: (*each[:2], each.cell[:BODY])))
+
+    def as_of(
+        self, time: int | None, heads: Heads, known: Iterable[Stored] | None = None
+    ) -> Iterator[Version]:
+        if time is None:
+            return self.current(heads, known)
+        standing = (version for version in self.every(heads, known) if version.stood_at(time))
+        return (next(same) for _, same in groupby(standing, itemgetter(0, 1)))
+
+    def _read(self, name: str, heads: Heads) -> Iterator[Stored]:
+        collection, feature = self._data_type.stored_name, self._data_type.stored_feature(name)
+        return cells_of(self._metastore, collection, feature, list(heads), self._columns)
+
+    def _live(self, found: Iterable[Stored], heads: Heads, of_history: bool) -> Iterator[Stored]:
+        fate = Judge(self._retention, of_history).fate
+        return (stored for stored in found if fate(stored, heads[stored[0]]) is Fate.LIVE)
+
+
+def with_histories(metastore: Metastore, data_type: DataType, written: Cells, heads: Heads) -> Cells:
+    """What to write so that the cells which `written` replaces are kept, where their features want that.
+
+    The objects' heads change too, so that of two writers who read the same old cell, one must read again.
+    """
+    names = [name for name in written if name + HISTORY in data_type.stored_features]
+    if not names:
+        return written
+    more, made = dict(written), {id for id, _, _ in written.get(HEAD, ())}
+    changed: dict[bytes, bytes] = {}
+    for name in names:
+        replacing = [cell for cell in written[name] if cell[0] not in made]
+        before = _cells_at(metastore, data_type, name, replacing)
+        current: list[Cell] = []
+        history: list[Cell] = []
+        for id, column, cell in written[name]:
+            if old := before.get((id, column)):
+                time = later_than(old, cells.written_at(cell) if cell else cells.now())
+                cell = cell and cell[:INCARNATION] + cells.timestamp(time) + cell[BODY:]
+                history.append((id, *cells.old_version(column, old, time)))
+            current.append((id, column, cell))
+        more |= {name: current, name + HISTORY: history}
+        changed |= {id: head for id, _, _ in replacing if (head := heads.get(id))}
+    renewed = [(id, b"", head[:BODY] + os.urandom(8) + LIVE) for id, head in changed.items()]
+    return more | {HEAD: [*written.get(HEAD, ()), *renewed]}
+
+
+def later_than(old: bytes, time: int) -> int:
+    """Versions are told apart and ordered by their times, and writers' clocks can disagree."""
+    return max(time, cells.written_at(old) + 1)
+
+
+def _cells_at(
+    metastore: Metastore, data_type: DataType, name: str, places: list[Cell]
+) -> dict[tuple[bytes, bytes], bytes | None]:
+    collection, feature = data_type.stored_name, data_type.stored_feature(name)
+    ids = sorted({id for id, _, _ in places})
+    if not data_type.features[name].is_map:
+        (found,) = metastore.read(collection, [feature], ids)
+        return {(id, b""): cell for id, cell in zip(ids, found, strict=True)}
+    columns = Range.covering([column for _, column, _ in places] or [b""])
+    return {(id, column): cell for id, column, cell in cells_of(metastore, collection, feature, ids, columns)}
