@@ -120,12 +120,14 @@ def moment(microseconds: int) -> datetime:
     return EPOCH + microseconds * MICROSECOND
 
 
-def microseconds(time: object, what: str) -> int:
-    """Since 1970, from anything that a DateTime takes."""
+def as_of(time: object) -> int | None:
+    """Microseconds since 1970, from anything that a DateTime takes. None is now."""
     try:
-        return int(_INTEGER.unpack(_datetime(time))[1])
+        return None if time is None else int(_INTEGER.unpack(_datetime(time))[1])
     except (TypeError, ValueError, OverflowError):
-        raise WrongType(f"{what} is a time, such as '2013-09-12 14:30', not {reprlib.repr(time)}") from None
+        raise WrongType(
+            f"a read is as of a time, such as '2013-09-12 14:30', not {reprlib.repr(time)}"
+        ) from None
 
 
 def _double(value: Any) -> bytes:

@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
+from hybridray.errors import Invalid
 from hybridray.language import bounds
 from hybridray.language.predicates import Filter
 from hybridray.model import cells, values
@@ -14,7 +15,6 @@ from hybridray.model.text import to_text
 from hybridray.model.types import BUILT_IN_TYPES, DataType, Feature
 from hybridray.model.values import Kind
 from hybridray.objects.blob import BlobReader
-from hybridray.objects.changes import stored_type
 from hybridray.objects.pages import Pages, decoded
 from hybridray.objects.storage import Storage
 from hybridray.objects.versions import Version, Versions
@@ -31,9 +31,11 @@ class CellRow(NamedTuple):
 
 def row_type(data_type: DataType, name: str) -> DataType:
     """What a filter on the cells of a feature is checked against."""
+    if (feature := data_type.feature(name)).derivation:
+        raise Invalid(f"{name!r} is computed, so it has neither columns nor versions")
     features = [
         Feature("column", BUILT_IN_TYPES[Kind.STRING]),
-        Feature("value", stored_type(data_type, name).in_cells),
+        Feature("value", feature.item.type),
         Feature("time", BUILT_IN_TYPES[Kind.DATETIME]),
     ]
     return DataType(f"{data_type.name}.{name}", {}).with_features(features)

@@ -41,7 +41,9 @@ def id_for(data_type: DataType, key: object) -> bytes:
     return id_from_key(data_type, dict(zip(data_type.key, parts, strict=True)))
 
 
-def id_range(data_type: DataType, prefix: str, start: object, stop: object) -> ids.Range:
+def id_range(
+    data_type: DataType, prefix: str = "", start: object = None, stop: object = None, only: object = None
+) -> ids.Range:
     """A bound is an id, or the values of the key features or of their first few."""
 
     def bound(key: object) -> bytes:
@@ -54,6 +56,8 @@ def id_range(data_type: DataType, prefix: str, start: object, stop: object) -> i
         )
 
     given = ids.Range(b"" if start is None else bound(start), None if stop is None else bound(stop))
+    if only is not None:
+        given &= ids.Range.covering([id_for(data_type, only)])
     return given & ids.Range(stem := to_bytes(prefix), ids.after_prefix(stem))
 
 

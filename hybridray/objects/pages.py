@@ -223,6 +223,11 @@ class Pages:
             done = len(ids) if last is None else ids.index(last) + 1
             start, limit = ids[done - 1] + b"\0", min(4 * done, PAGE_OBJECTS)
 
+    def up_to(self, limit: int | None, ids: Range) -> Iterator[Page]:
+        if limit is None:
+            return self.between(*ids, first=256)
+        return first_objects(self.between(*ids, first=limit), limit)
+
     def read(self, ids: Sequence[bytes]) -> Page:
         """Those of `ids` that exist, in the order given."""
         columns = self._metastore.read(self.data_type.stored_name, self._stored, ids)
