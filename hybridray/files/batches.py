@@ -44,6 +44,7 @@ class Known:
         modified = reading.modified(status)
         return (
             self.source == source
+            and self.data is not None  # it can expire
             and self.size == values.integer(status.st_size)
             and self.modified == values.instant(modified)
             and abs(cells.written_at(self.modified_cell or self.head) - modified) > TICK
@@ -88,7 +89,7 @@ class BatchWriter:
             if not written["modified"]:
                 break
             heads = {id: known.head if known else tombstones.get(id) for id, _, known in (*fresh, *touched)}
-            refused = self._writer.commit(self._data_type.name, written, heads)
+            refused = self._writer.commit(self._data_type, written, heads)
             tally.unchanged += sum(id not in refused for id, _, _ in touched)
             for id, found, known in fresh:
                 if id not in refused:
@@ -102,8 +103,8 @@ class BatchWriter:
         """Files whose objects another writer has made or deleted, with those objects as they are now."""
         if not (ids := [id for id, _, _ in files]):
             return []
-        storage = self._writer.storage
-        heads.update(zip(ids, storage.metastore.read(self._data_type.name, [HEAD], ids)[0], strict=True))
+        storage, collection = self._writer.storage, self._data_type.stored_name
+        heads.update(zip(ids, storage.metastore.read(collection, [HEAD], ids)[0], strict=True))
         now = {
             known.id: known for known in known_in(Pages(storage, self._data_type, Known.FEATURES).read(ids))
         }

@@ -78,7 +78,7 @@ class Results:
             if pending := self._pending[:]:
                 storage, collection = self._writer.storage, self._data_type.name
                 derivations.derivation_of(storage.data_type(collection), self._name, self._stamp)
-                self._writer.commit(collection, self._cells(pending))
+                self._writer.commit(self._data_type, self._cells(pending))
                 del self._pending[: len(pending)]
                 self._committed(len(pending))
             ended = time.monotonic()

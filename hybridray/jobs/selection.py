@@ -55,7 +55,7 @@ class Selection:
     def regions(self, storage: Storage) -> list[Callable[[], Iterator[Page]]]:
         """A scan of each key region that the prefix touches."""
         stop, pages = after_prefix(self.prefix), self.pages(storage)
-        cuts = storage.metastore.regions(self.data_type.name)
+        cuts = storage.metastore.regions(self.data_type.stored_name)
         starts = [self.prefix, *(cut for cut in cuts if cut > self.prefix and (stop is None or cut < stop))]
 
         def scan(start: bytes, end: bytes | None) -> Callable[[], Iterator[Page]]:

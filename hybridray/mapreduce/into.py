@@ -12,9 +12,8 @@ from hybridray.mapreduce.failures import shown
 from hybridray.mapreduce.form import Form
 from hybridray.mapreduce.rows import row_of
 from hybridray.mapreduce.targets import Caller, holds_data
-from hybridray.model import cells, values
+from hybridray.model import values
 from hybridray.model.catalogue import Catalogue
-from hybridray.model.cells import HEAD, INCARNATION, LIVE, TOMBSTONE
 from hybridray.model.types import BUILT_IN_TYPES, ID, DataType, Feature, checked_name
 from hybridray.model.values import Kind
 from hybridray.objects import changes
@@ -22,7 +21,6 @@ from hybridray.objects.pages import Pages
 from hybridray.objects.storage import Storage
 from hybridray.objects.writer import Writer, blob_content, label
 from hybridray.stores.incoming import NewBlob
-from hybridray.stores.metastore import Cell
 
 COMMIT_OBJECTS = 4096
 COMMIT_BYTES = 16 << 20
@@ -53,8 +51,7 @@ class Into(Caller):
             raise JobFailed(f"{self._name} cannot take the results, and is unchanged: {error}") from None
         if self._mode == "replace" and self._name in self._storage.catalogue().data_types:
             for page in Pages(self._storage, self._storage.data_type(self._name), []).scan():
-                dead = cells.new_incarnation() + cells.timestamp() + TOMBSTONE
-                writer.commit(self._name, {HEAD: [(id, b"", dead) for id in page.ids]})
+                changes.delete_many(writer, page.data_type, page.ids)
         catalogue = self._storage.alter(
             lambda old: old.with_data_type(self._data_type(old).with_features(features))
         )
@@ -197,17 +194,7 @@ def _put(writer: Writer, data_type: DataType, group: Mapping[bytes, dict[str, An
         )
         for row, body in zip(rows, bodies, strict=True):
             row[name] = body
-    waiting = sorted(group)
-    while waiting:
-        (heads,) = writer.storage.metastore.read(data_type.name, [HEAD], waiting)
-        written: defaultdict[str, list[Cell]] = defaultdict(list)
-        now = cells.timestamp()
-        for id, head in zip(waiting, heads, strict=True):
-            if head and cells.is_live(head):
-                start = head[:INCARNATION] + now
-            else:
-                start = cells.new_incarnation() + now
-                written[HEAD].append((id, b"", start + LIVE))
-            for name, body in group[id].items():
-                written[name].append((id, b"", body and start + body))
-        waiting = sorted(writer.commit(data_type.name, written, dict(zip(waiting, heads, strict=True))))
+    edits: dict[bytes, changes.Edits] = {
+        id: {(name, b""): body for name, body in row.items()} for id, row in group.items()
+    }
+    changes.merge(writer, data_type, edits, may_make=True)

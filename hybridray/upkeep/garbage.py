@@ -17,7 +17,7 @@ class Stray(NamedTuple):
     store: int
     locator: bytes
     size: int
-    label: bytes = b""  # of the only cell that can name it
+    label: bytes = b""  # of the only feature and object whose cells, old versions too, can name it
 
     @property
     def id(self) -> bytes:

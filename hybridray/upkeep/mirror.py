@@ -30,7 +30,8 @@ def spans(catalogue: Catalogue, *metastores: Metastore) -> list[Span]:
     """All that these hold, but the catalogue, the leases, and an HBase store that shares their tables."""
     markers = inline.COLLECTION, inline.MARKERS
     apart = {CATALOGUE[:2], LEASES, markers, (inline.COLLECTION, inline.OUTSIDE)}
-    features = {found for metastore in metastores for found in metastore.features(catalogue.data_types)}
+    collections = {collection for collection, _ in catalogue.stored_features()}
+    features = {found for metastore in metastores for found in metastore.features(collections)}
     theirs = inline.OUTSIDE.encode()
     around = [Span(*markers, stop=theirs), Span(*markers, start=theirs + b"\0")]
     return [Span(*feature) for feature in sorted(features - apart)] + around

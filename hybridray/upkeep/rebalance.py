@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from hybridray.model import cells
-from hybridray.model.cells import BLOB, INCARNATION, BlobRef
-from hybridray.model.types import DataType, FeatureType
+from hybridray.objects.inventory import live_blobs
 from hybridray.objects.lease import Lease
-from hybridray.objects.pages import Pages
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.stores.incoming import STREAM_ABOVE
@@ -97,21 +94,22 @@ class Rebalance:
 
     def _batches(self) -> Iterator[Batch]:
         for data_type in self._types:
-            for name, feature in data_type.features.items():
-                if feature.type and feature.is_blob:
-                    yield from self._batches_of(data_type, name, feature.type)
+            yield from self._batches_of(data_type.name)
 
-    def _batches_of(self, data_type: DataType, name: str, feature_type: FeatureType) -> Iterator[Batch]:
-        filling: dict[tuple[int, int, bool], Batch] = {}
-        for blob in _blobs(self._storage, data_type, name):
-            source, size = blob.ref.store, blob.ref.size
-            if (target := self._numbers[self._storage.placement.store_for(feature_type, size)]) == source:
+    def _batches_of(self, collection: str) -> Iterator[Batch]:
+        """Of every live blob: old versions, the columns of Maps and stale results too."""
+        filling: dict[tuple[str, int, int, bool], Batch] = {}
+        for found, feature, ref in live_blobs(self._storage, collection):
+            assert feature.type
+            source, size = ref.store, ref.size
+            target = self._numbers[self._storage.placement.store_for(feature.type.in_cells, size)]
+            if target == source:
                 self._report.in_place += 1
                 continue
             streams = size > STREAM_ABOVE
-            if not (batch := filling.get(way := (source, target, streams))):
-                batch = filling[way] = Batch(data_type.name, name, source, target)
-            batch.blobs.append(blob)
+            if not (batch := filling.get(way := (found.feature, source, target, streams))):
+                batch = filling[way] = Batch(collection, feature.name, found[:2], source, target)
+            batch.blobs.append(BlobCell(found.id, found.column, found.cell, ref))
             batch.size += size
             if streams or batch.size >= BATCH_BYTES or len(batch.blobs) == BATCH_BLOBS:
                 yield filling.pop(way)
@@ -131,13 +129,3 @@ class Rebalance:
             route.blobs += len(outcome.moved)
             route.bytes += size
         self._progress.update(report.moved)
-
-
-def _blobs(storage: Storage, data_type: DataType, name: str) -> Iterator[BlobCell]:
-    """Those of live objects. A stale result is among them, since its input may get its old value back."""
-    for page in Pages(storage, data_type, [name]).scan():
-        for id, head, cell in zip(page.ids, page.heads, page.columns[name], strict=True):
-            if cell and cell[:INCARNATION] == head[:INCARNATION]:
-                body = cells.value_body(cell)
-                if body[:1] == BLOB:
-                    yield BlobCell(id, cell, BlobRef.parse(body))

@@ -22,6 +22,7 @@ from hybridray.upkeep.garbage import Stray
 
 class BlobCell(NamedTuple):
     id: bytes
+    column: bytes
     cell: bytes
     ref: BlobRef
 
@@ -38,6 +39,7 @@ class Batch:
 
     collection: str
     feature: str
+    place: tuple[str, str]  # of their cells, by the metastore's names
     source: int
     target: int
     blobs: list[BlobCell] = field(default_factory=list)
@@ -113,7 +115,7 @@ class Relocation:
         ]
         garbage.note(metastore, self._lease, originals)
         swapped = self._swap(
-            [(blob.id, b"", blob.cell, blob.at(batch.target, locator)) for blob, locator in copies]
+            [(blob.id, blob.column, blob.cell, blob.at(batch.target, locator)) for blob, locator in copies]
         )
         outcome.moved = [blob for blob, _ in compress(copies, swapped)]
         outcome.overtaken = swapped.count(False)
@@ -121,7 +123,7 @@ class Relocation:
 
     def _swap(self, swaps: list[Swap]) -> list[bool]:
         """A refusal is checked: HBase's gateway may have made the change, and then tried it again."""
-        metastore, place = self._storage.metastore, (self._batch.collection, self._batch.feature)
+        metastore, place = self._storage.metastore, self._batch.place
         return [
             is_swapped or (id, column, new) in metastore.scan_columns(*place, (id, column), id + b"\0", 1)
             for (id, column, _, new), is_swapped in zip(
