@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace as with_changes
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -24,19 +26,24 @@ from hybridray.mapreduce.job import Destinations, MapReduce
 from hybridray.mapreduce.recipe import Recipe, buffer_for
 from hybridray.mapreduce.targets import MapReduceResult
 from hybridray.model.cells import FAILURE
+from hybridray.model.ids import Range
 from hybridray.model.objects import UObject
 from hybridray.model.text import to_bytes, to_text
 from hybridray.model.types import ID, DataType
+from hybridray.model.values import as_of as time_of
 from hybridray.objects import audit, changes
 from hybridray.objects.audit import Stats, VerifyReport
+from hybridray.objects.cell_scan import CellRow, row_type, scan_cells
+from hybridray.objects.counters import Counter
 from hybridray.objects.opening import Opening
-from hybridray.objects.pages import Page, Pages, first_objects, plain_features
+from hybridray.objects.pages import Page, Pages, plain_features
 from hybridray.progress import Progress
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Names = str | Sequence[str] | None
+Time = datetime | str | None
 
 
 class Collection:
@@ -74,9 +81,11 @@ class Collection:
             raise NotFound(f"{self.name} has no object {id!r}")
         return found
 
-    def get(self, id: object) -> UObject | None:
+    def get(self, id: object, *, as_of: Time = None) -> UObject | None:
         data_type, pages = self._type(), self._whole
-        if pages is None or pages.data_type is not data_type:
+        if as_of is not None:
+            pages = Pages(self._storage, data_type, list(data_type.features), as_of=time_of(as_of))
+        elif pages is None or pages.data_type is not data_type:
             pages = self._whole = Pages(self._storage, data_type, list(data_type.features))
         page = pages.read_one(changes.id_for(data_type, id))
         return None if page is None else page.objects(data_type.features)[0]
@@ -92,6 +101,12 @@ class Collection:
             put(writer, data_type, key, values)
         return to_text(key)
 
+    def increment(self, id: object, feature: str, by: float = 1, *, column: str | None = None) -> float:
+        """Adds to a number, or to one column of a Map, atomically. Returns the sum. Absent counts as 0."""
+        counter = Counter(self._type(), feature, column, by)
+        with self._opening.writer() as writer:
+            return counter.increment(writer, id)
+
     def delete(self, id: object) -> bool:
         """Returns whether there was such an object."""
         data_type = self._type()
@@ -103,23 +118,50 @@ class Collection:
         features: Names = None,
         *,
         prefix: str = "",
+        start: object = None,
+        stop: object = None,
         where: str | None = None,
         params: Sequence[object] = (),
+        as_of: Time = None,
         limit: int | None = None,
     ) -> Iterator[UObject]:
-        """Objects in id order, with the named features or else all."""
+        """Objects in id order, from `start` to just before `stop`, with the named features or else all."""
         data_type = self._type()
         names = dict.fromkeys(_names(features, list(data_type.features)))
-        pages = self._pages(data_type, list(names), prefix, _filter(data_type, where, params), limit)
+        ids = changes.id_range(data_type, prefix, start, stop)
+        pages = self._pages(data_type, list(names), ids, _filter(data_type, where, params), limit, as_of)
         return (found for page in pages for found in page.objects(names))
+
+    def cells(
+        self,
+        feature: str,
+        id: object = None,
+        *,
+        prefix: str = "",
+        where: str | None = None,
+        params: Sequence[object] = (),
+        as_of: Time = None,
+        all_versions: bool = False,
+        limit: int | None = None,
+    ) -> Iterator[CellRow]:
+        """One feature as rows of (id, column, value, time), which are also the names for `where`."""
+        check_count("limit", limit, 0)
+        data_type = self._type()
+        ids = changes.id_range(data_type, prefix, only=id)
+        filter = _filter(row_type(data_type, feature), where, params)
+        rows = scan_cells(self._storage, data_type, feature, ids, filter, time_of(as_of), all_versions)
+        return islice(rows, limit)
 
     def to_arrow(
         self,
         features: Names = None,
         *,
         prefix: str = "",
+        start: object = None,
+        stop: object = None,
         where: str | None = None,
         params: Sequence[object] = (),
+        as_of: Time = None,
         limit: int | None = None,
     ) -> "pa.Table":
         """A table of the named features, or else of `id` and all but blobs."""
@@ -127,9 +169,9 @@ class Collection:
 
         data_type = self._type()
         names = _names(features, [ID, *plain_features(data_type)])
-        return to_table(
-            data_type, names, self._pages(data_type, names, prefix, _filter(data_type, where, params), limit)
-        )
+        ids = changes.id_range(data_type, prefix, start, stop)
+        pages = self._pages(data_type, names, ids, _filter(data_type, where, params), limit, as_of)
+        return to_table(data_type, names, pages)
 
     def export(
         self,
@@ -150,7 +192,8 @@ class Collection:
                 f"{feature!r} is of type {data_type.features[feature].type_name}; only a Blob is exported"
             )
         names = [feature, "modified"] if data_type.holds_files and feature == "data" else [feature]
-        pages = self._pages(data_type, names, prefix, _filter(data_type, where, params), None)
+        ids = changes.id_range(data_type, prefix)
+        pages = self._pages(data_type, names, ids, _filter(data_type, where, params), None)
         target = Target(Path(folder).expanduser().resolve(), own_folders(self._storage), replace)
         with Progress("export", "files", progress) as shown:
             return export(pages, feature, target, shown)
@@ -256,13 +299,16 @@ class Collection:
         return self._storage.data_type(self.name)
 
     def _pages(
-        self, data_type: DataType, names: Sequence[str], prefix: str, filter: Filter | None, limit: int | None
+        self,
+        data_type: DataType,
+        names: Sequence[str],
+        ids: Range,
+        filter: Filter | None,
+        limit: int | None,
+        as_of: Time = None,
     ) -> Iterator[Page]:
         check_count("limit", limit, 0)
-        pages = Pages(self._storage, data_type, names, filter)
-        if limit is None:
-            return pages.scan(to_bytes(prefix), first=256)
-        return first_objects(pages.scan(to_bytes(prefix), first=limit), limit)
+        return Pages(self._storage, data_type, names, filter, as_of=time_of(as_of)).up_to(limit, ids)
 
     def _selection(self, data_type: DataType, options: JobOptions, inputs: Names) -> Selection:
         names = [data_type.default_blob()] if inputs is None else _names(inputs, [])
