@@ -45,6 +45,7 @@ class Extract:
         )
         retry_before = started if self.retry_errors else 0
         selection = replace(selection, data_type=data_type, result=self.name, retry_before=retry_before)
+        selection = replace(selection, redo=self.extractor.redo)
         if not ready and (census := selection.census_if_idle(self.storage)):
             report = _report(census, nodes=0)
         else:

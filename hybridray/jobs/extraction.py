@@ -10,7 +10,6 @@ from hybridray.errors import HybridRayError, Invalid, JobFailed, Unavailable
 from hybridray.jobs import costs, derivations
 from hybridray.jobs.extractor import Extractor
 from hybridray.jobs.fetching import BATCH_BYTES, LOCAL_BATCH_BYTES, Fetcher, batches, blobs_of
-from hybridray.jobs.fingerprint import module_of
 from hybridray.jobs.planner import Split
 from hybridray.jobs.reports import SplitRun
 from hybridray.jobs.results import COMMIT_SECONDS, Results, Subject
@@ -60,7 +59,7 @@ class Extraction:
 
     @property
     def modules(self) -> Sequence[str]:
-        return [module] if (module := module_of(self.extractor.function)) else []
+        return self.extractor.modules
 
     def __call__(self, slot: Slot, task: Task) -> Outcome:
         return _Run(self, slot, task).run()
@@ -82,13 +81,12 @@ class _Run:
         self._job, self._slot, self._task = job, slot, task
         data_type = slot.storage.data_type(job.collection)
         self._inputs = derivations.derivation_of(data_type, job.name, job.stamp).inputs
-        self._selection = Selection(
-            data_type, self._inputs, job.name, retry_before=job.started if job.retry_errors else 0
-        )
+        retry_before, redo = job.started if job.retry_errors else 0, job.extractor.redo
+        self._selection = Selection(data_type, self._inputs, job.name, retry_before=retry_before, redo=redo)
         self._fetcher = Fetcher(slot.storage, job.collection)
         self._pages = self._selection.pages(slot.storage, self._fetcher.reader)
         self._results = Results(
-            Writer(slot.storage, job.lease), data_type, job.name, job.started, slot.advance
+            Writer(slot.storage, job.lease), data_type, job.name, job.started, slot.advance, redo is not None
         )
         self._ids = task.split.joined_ids.split(b"\0")[:-1]
         self._originals = task.split.joined_originals.split(b"\0")[:-1]
@@ -101,7 +99,8 @@ class _Run:
         outcome, split, began = self._outcome, self._task.split, cells.now()
         watch = Heartbeat(COMMIT_SECONDS, self._results.commit_if_overdue)
         try:
-            self._work()
+            with self._job.extractor.settled(self._fetcher):
+                self._work()
         except _GaveUp:
             outcome.gave_up = True
         finally:

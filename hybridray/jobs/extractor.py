@@ -1,17 +1,32 @@
 """A user's function or class, and how a slot calls it."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from hybridray.errors import Invalid
 from hybridray.jobs.builtin import BuiltIn
-from hybridray.jobs.fingerprint import fingerprint
+from hybridray.jobs.fetching import Fetcher
+from hybridray.jobs.fingerprint import fingerprint, module_of
 from hybridray.jobs.options import check_count
+from hybridray.jobs.selection import Redo
 
 Returns = str | type | Mapping[str, str | type]
+
+
+class Resident(ABC):
+    """A function of hybridray's own that keeps state in the warehouse, as a workflow does."""
+
+    modules: Sequence[str]  # the user's, that it has code from
+    redo: Redo
+
+    @abstractmethod
+    def settled(self, fetcher: Fetcher) -> AbstractContextManager[None]:
+        """Surrounds a task's calls."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,19 @@ class Extractor:
     @property
     def mimes(self) -> tuple[str, ...]:
         return tuple(sorted(self.function.mimes)) if isinstance(self.function, BuiltIn) else ()
+
+    @property
+    def modules(self) -> Sequence[str]:
+        if isinstance(self.function, Resident):
+            return self.function.modules
+        return [module] if (module := module_of(self.function)) else []
+
+    @property
+    def redo(self) -> Redo | None:
+        return self.function.redo if isinstance(self.function, Resident) else None
+
+    def settled(self, fetcher: Fetcher) -> AbstractContextManager[None]:
+        return self.function.settled(fetcher) if isinstance(self.function, Resident) else nullcontext()
 
     @cached_property
     def call(self) -> Callable[..., Any]:

@@ -3,11 +3,11 @@
 import dis
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from datetime import date, time, timedelta
 from enum import Enum
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from numbers import Number
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -112,13 +112,11 @@ class _Describer:
             return _name(function) + self._members(
                 captured, ""
             )  # a decorator's closure holds the user's code
-        for inner in within(code):
-            self._note_changes(inner, code.co_freevars)
-            for step in dis.get_instructions(inner):
-                if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
-                    captured[step.argval] = function.__globals__[step.argval]
+        text, loaded, changed = _studied(code, code.co_filename)
+        self._changed |= changed
+        captured |= {name: function.__globals__[name] for name in loaded if name in function.__globals__}
         defaults = (function.__defaults__, function.__kwdefaults__)
-        return text_of(code) + self.describe(defaults) + self._members(captured, "")
+        return text + self.describe(defaults) + self._members(captured, "")
 
     def _class(self, cls: type) -> str:
         if cls.__module__ != self._module:
@@ -133,24 +131,36 @@ class _Describer:
             if not name.startswith(("__", "_abc_")) or _is_written(value) or not name.endswith(("__", "impl"))
         )
 
-    def _note_changes(self, code: CodeType, captured: tuple[str, ...]) -> None:
-        steps = list(dis.get_instructions(code))
-        # In `seen[key] = 1` or `self.calls.append(1)`, what is changed starts where the change does.
-        starts = {
-            step.positions[::2]
-            for step in steps
-            if step.positions and code.co_name not in ("__init__", "__post_init__")
-            if step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR")
-            or (step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS)
-        }
-        for step in steps:
-            if step.opname == "STORE_GLOBAL" or (step.opname == "STORE_DEREF" and step.argval in captured):
-                self._changed.add(step.argval)
-            elif step.positions and step.positions[::2] in starts:
-                if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-                    self._changed.add(step.argval)
-                elif step.opname in ("LOAD_ATTR", "STORE_ATTR"):
-                    self._changed.add("." + step.argval)
+
+@lru_cache(maxsize=1024)
+def _studied(code: CodeType, file: str) -> tuple[str, set[str], set[str]]:
+    """Its text, the globals that it loads and what it changes. Cached, as a workflow asks on every run."""
+    loaded: set[str] = set()
+    changed: set[str] = set()
+    for inner in within(code):
+        steps = list(dis.get_instructions(inner))
+        loaded.update(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+        changed.update(_changes(inner, steps, code.co_freevars))
+    return text_of(code), loaded, changed
+
+
+def _changes(code: CodeType, steps: list[dis.Instruction], captured: tuple[str, ...]) -> Iterator[str]:
+    # In `seen[key] = 1` or `self.calls.append(1)`, what is changed starts where the change does.
+    starts = {
+        step.positions[::2]
+        for step in steps
+        if step.positions and code.co_name not in ("__init__", "__post_init__")
+        if step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR")
+        or (step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _MUTATORS)
+    }
+    for step in steps:
+        if step.opname == "STORE_GLOBAL" or (step.opname == "STORE_DEREF" and step.argval in captured):
+            yield step.argval
+        elif step.positions and step.positions[::2] in starts:
+            if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                yield step.argval
+            elif step.opname in ("LOAD_ATTR", "STORE_ATTR"):
+                yield "." + step.argval
 
 
 def _name(value: Any) -> str:

@@ -29,7 +29,13 @@ Encoded = bytes | NewBlob  # a blob waits for the commit, to be stored with othe
 
 class Results:
     def __init__(
-        self, writer: Writer, data_type: DataType, name: str, since: int, committed: Callable[[int], None]
+        self,
+        writer: Writer,
+        data_type: DataType,
+        name: str,
+        since: int,
+        committed: Callable[[int], None],
+        replaces_current: bool = False,
     ) -> None:
         self._writer = writer
         self._data_type = data_type
@@ -37,6 +43,7 @@ class Results:
         self._stamp = derivations.derivation_of(data_type, name).stamps[0]
         self._since = since
         self._committed = committed
+        self._replaces_current = replaces_current  # so that an old result's fields would not be stale
         self._pending: list[tuple[Subject, Encoded | dict[str, Encoded]]] = []
         self._accepted: dict[type, Kind] = {}  # classes of small results that need no second look
         self._room = COMMIT_BYTES
@@ -135,7 +142,11 @@ class Results:
         # Never before the job's start, whatever this node's clock says: that is how a job knows its own.
         middle = cells.timestamp(max(cells.now(), self._since)) + DERIVED + bytes.fromhex(self._stamp)
         columns: defaultdict[str, list[tuple[Subject, Encoded]]] = defaultdict(list)
+        cleared = self._data_type.fields(self._name) if self._replaces_current else []
         for subject, result in pending:
+            for field in cleared:
+                if not isinstance(result, dict) or field not in result:
+                    columns[field].append((subject, NOTHING))
             if isinstance(result, dict):
                 for field, encoded in result.items():
                     columns[field].append((subject, encoded))

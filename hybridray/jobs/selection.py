@@ -1,6 +1,6 @@
 """Which objects a job is for, and which of them still need it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from hybridray.model.types import DataType
 from hybridray.objects.pages import Page, Pages, Readers
 from hybridray.objects.storage import Storage
 from hybridray.stores.metastore import Values
+
+Redo = Callable[[Page], Sequence[bool]]  # picks results that are current, and yet to be computed again
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Selection:
     limit: int | None = None
     retry_before: int = 0  # failures recorded before this time are tried again
     needs_inputs: bool = True  # or else an object that lacks some is wanted too
+    redo: Redo | None = None
 
     def pages(self, storage: Storage, readers: Readers | None = None) -> Pages:
         features = [*self.inputs, *filter(None, [self.result]), *(["mime"] if self._mimes else [])]
@@ -77,6 +80,8 @@ class Selection:
         if self.result is None or not any(results := page.results(self.result)):
             return Sifted(digests, digests)
         wanted, stored = list(digests), page.columns[self.result]
+        if self.redo:
+            results = [None if redo else old for old, redo in zip(results, self.redo(page), strict=True)]
         for row in compress(range(len(page)), results):
             result, cell = results[row], stored[row]
             assert result and cell
