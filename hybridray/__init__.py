@@ -1,6 +1,6 @@
 """Millions of files of every size as typed objects, processed on Ray in splits that finish together."""
 
-from hybridray import features
+from hybridray import features, similarity
 from hybridray.collection import Collection
 from hybridray.errors import (
     Corrupt,
@@ -31,4 +31,5 @@ __all__ = [
     "WrongType",
     "features",
     "open",
+    "similarity",
 ]

@@ -1,10 +1,10 @@
 """A warehouse: a folder that holds collections, or names the servers that do."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from hybridray.collection import Collection
 from hybridray.errors import Invalid
@@ -16,6 +16,10 @@ from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.upkeep.calibrate import SIZES, Calibration, calibrate
 from hybridray.upkeep.rebalance import Rebalance, RebalanceReport
+
+if TYPE_CHECKING:
+    from hybridray.similarity.settings import WorkflowKeywords
+    from hybridray.similarity.workflow import Ledgers, Workflow
 
 
 def open(path: str | os.PathLike[str], *, create: bool = False) -> "Warehouse":
@@ -35,6 +39,7 @@ class Warehouse:
     def __init__(self, opening: Opening) -> None:
         self._opening = opening
         self._storage = opening.storage
+        self._ledgers: Ledgers = {}
         self.path = opening.storage.location.folder
 
     def __repr__(self) -> str:
@@ -92,7 +97,20 @@ class Warehouse:
         with Progress("rebalance", "blobs", progress) as shown:
             return Rebalance(self._storage, collection, shown).run(dry_run)
 
+    def workflow(
+        self, name: str, stages: Sequence[Callable[..., Any]], **options: Unpack["WorkflowKeywords"]
+    ) -> "Workflow":
+        """Functions to run in order. With a `signature`, similar data gets an earlier run's result.
+
+        See docs/similarity.md.
+        """
+        from hybridray.similarity.workflow import Workflow  # few programs need it
+
+        return Workflow(self._storage, self._ledgers, name, stages, options)
+
     def close(self) -> None:
+        while self._ledgers:
+            self._ledgers.popitem()[1].close()
         self._opening.close()
 
     def __enter__(self) -> Self:
