@@ -10,12 +10,12 @@ from functools import cache, reduce
 from itertools import groupby
 from typing import Any
 
+from bench.stores.layouts import PIECE
 from hybridray.stores import fastdfs_wire as wire
 from hybridray.stores.address import Address
 from hybridray.stores.blobstore import Extent
 from hybridray.stores.sql_tables import feature_number, key_of
 
-PIECE = 1 << 20
 ROWS = 2000
 
 

@@ -17,6 +17,8 @@ from hybridray.model.cells import BlobRef
 from hybridray.objects.pages import Pages
 from hybridray.stores.incoming import STREAM_ABOVE
 
+PIECE = 1 << 20
+
 Urls = Mapping[str, str]  # by server
 
 
@@ -56,6 +58,18 @@ def alone(label: str, server: str, url: str) -> Layout:
     )
 
 
+def dealt(files: FileSet, count: int, root: Path) -> list[Path]:
+    """Folders of links to the files, all of about the same bytes."""
+    shares = {root / str(n): 0 for n in range(count)}
+    for share in shares:
+        share.mkdir(parents=True)
+    for path in sorted(files.paths(), key=os.path.getsize, reverse=True):
+        share = min(shares, key=shares.__getitem__)
+        os.link(path, share / Path(path).name)
+        shares[share] += os.path.getsize(path)
+    return list(shares)
+
+
 def fill(warehouse: hr.Warehouse, folder: Path, prefix: str = "") -> None:
     if errors := warehouse.ingest("files", folder, prefix=prefix, progress=False).errors:
         raise Disagreement(f"{len(errors)} files were not stored, such as {next(iter(errors.items()))}")
@@ -73,9 +87,13 @@ def crc32(blob: hr.Blob) -> int:
         return zlib.crc32(blob.read())
     crc = 0
     with blob.open() as file:
-        while piece := file.read(STREAM_ABOVE):
+        while piece := file.read(PIECE):
             crc = zlib.crc32(piece, crc)
     return crc
+
+
+def scan(warehouse: hr.Warehouse, prefix: str = "") -> list[int]:
+    return [crc32(found["data"]) for found in warehouse["files"].scan(["data"], prefix=prefix)]
 
 
 def job(warehouse: hr.Warehouse, trial: Trial, function: Any = crc32, **options: Any) -> tuple[Any, Answer]:

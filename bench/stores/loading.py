@@ -1,6 +1,5 @@
 """Loading a set of files with several writers at once, and reading it back with one client."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from multiprocessing.pool import Pool
@@ -24,7 +23,7 @@ def measure(
     checksums, trials = sorted(files.checksums().values()), {}
     with Pool(max(writers)) as pool, TemporaryDirectory(dir=kept) as scratch:
         for count in writers:
-            shares = _dealt(files, count, Path(scratch, str(count)))
+            shares = layouts.dealt(files, count, Path(scratch, str(count)))
             for layout in [*among] * repeats:
                 trial = Trial(files, Path(scratch), kept)
                 trials.setdefault((layout.label, count), []).append(trial.figures)
@@ -34,23 +33,15 @@ def measure(
                         pool.map(partial(_load, warehouse.path), shares, 1)
                     layouts.expect(len(warehouse["files"]), files.count, layout.label, files)
                     if count == 1:
-                        layouts.expect(_read(warehouse, trial), checksums, layout.label, files)
+                        with trial.timed("read"):
+                            found = layouts.scan(warehouse)
+                        layouts.expect(sorted(found), checksums, layout.label, files)
 
     def middle(layout: Layout, count: int, figure: str) -> float:
         return median(figures[figure] for figures in trials[layout.label, count])
 
     loads = {layout.label: {count: middle(layout, count, "load") for count in writers} for layout in among}
-    return loads, {layout.label: middle(layout, 1, "seconds") for layout in among}
-
-
-def _dealt(files: FileSet, count: int, root: Path) -> list[Path]:
-    """A folder of links for each writer."""
-    shares = [root / str(n) for n in range(count)]
-    for share in shares:
-        share.mkdir(parents=True)
-    for n, path in enumerate(files.paths()):
-        os.link(path, shares[n % count] / Path(path).name)
-    return shares
+    return loads, {layout.label: middle(layout, 1, "read") for layout in among}
 
 
 def _make_tables(warehouse: hr.Warehouse) -> None:
@@ -62,8 +53,3 @@ def _make_tables(warehouse: hr.Warehouse) -> None:
 def _load(archive: Path, share: Path) -> None:
     with hr.open(archive) as warehouse:
         layouts.fill(warehouse, share, f"{share.name}/")
-
-
-def _read(warehouse: hr.Warehouse, trial: Trial) -> list[object]:
-    warehouse._storage.metastore.write("_costs", {"fit": [(b"first", b"", None)]})  # for its table
-    return sorted(layouts.job(warehouse, trial, in_process=True)[1].values())

@@ -1,7 +1,7 @@
-"""Reading every blob of one store in three ways, each with a process or a slot for every core."""
+"""Reading every blob of one store in four ways, each with a process or a slot for every core."""
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, pairwise
@@ -18,11 +18,8 @@ from bench.stores import layouts
 from bench.stores.layouts import Layout, Urls
 from bench.trial import Trial
 from hybridray.jobs.fetching import batches
-from hybridray.objects.storage import Storage
 from hybridray.stores.blobstore import Extent
 from hybridray.stores.incoming import STREAM_ABOVE
-
-Loop = Callable[[Sequence[Extent]], Iterator[int]]
 
 
 @dataclass(frozen=True)
@@ -33,32 +30,37 @@ class Case:
 
 
 def measure(cases: Sequence[Case], urls: Urls, kept: Path, repeats: int) -> list[dict[str, float]]:
-    """For each case, the median seconds of the bare loop, of the back end alone, and of a job."""
+    """For each case, the median seconds of the bare loop, of the back end alone, of a scan and of a job."""
     with Pool(layouts.slots()) as pool:
         start_ray()
         return [_measure(case, pool, urls, kept, repeats) for case in cases]
 
 
 def _measure(case: Case, pool: Pool, urls: Urls, kept: Path, repeats: int) -> dict[str, float]:
-    files, checksums = case.files, case.files.checksums()
+    files, checksums = case.files, sorted(case.files.checksums().values())
     with case.layout.opened(urls, kept) as warehouse:
-        layouts.fill(warehouse, files.folder)
+        folders = layouts.dealt(files, layouts.slots(), warehouse.path.with_suffix(".links"))
+        prefixes = [f"{folder.name}/" for folder in folders]
+        for folder, prefix in zip(folders, prefixes, strict=True):
+            layouts.fill(warehouse, folder, prefix)
         refs = layouts.refs(warehouse)
         shares = _shares(sorted((ref.locator, ref.size) for ref in refs))
         number, storage = refs[0].store, warehouse._storage
-        url = storage.entry(number).url
-        loops: dict[str, Loop] = {
-            "bare": partial(case.bare, storage.location.settings.metastore if url == "inline" else url),
-            "back end": partial(_back_end, warehouse.path, number),
+        if (url := storage.entry(number).url) == "inline":
+            url = storage.location.settings.metastore
+        ways: dict[str, tuple[Callable[..., Iterable[int]], Sequence[object]]] = {
+            "bare": (partial(case.bare, url), shares),
+            "back end": (partial(_back_end, warehouse.path, number), shares),
+            "scan": (partial(_scan, warehouse.path), prefixes),
         }
         rounds = []
         for _ in range(1 + repeats):  # the ways take turns, so that a server that warms up favours none
             rounds.append(trial := Trial(files, kept, kept))
-            for way, loop in loops.items():
+            for way, (loop, parts) in ways.items():
                 with trial.timed(way):
-                    found = pool.map(partial(_run, loop), shares, 1)
-                layouts.expect(sorted(chain(*found)), sorted(checksums.values()), way, files)
-            layouts.expect(layouts.job(warehouse, trial)[1], checksums, "the job", files)
+                    found = pool.map(partial(_run, loop), parts, 1)
+                layouts.expect(sorted(chain(*found)), checksums, way, files)
+            layouts.expect(sorted(layouts.job(warehouse, trial)[1].values()), checksums, "the job", files)
     return {way: median(trial.figures[way] for trial in rounds[1:]) for way in rounds[0].figures}
 
 
@@ -69,13 +71,17 @@ def _shares(blobs: list[Extent]) -> list[list[Extent]]:
     return [blobs[start:stop] for start, stop in pairwise(cuts) if start < stop]
 
 
-def _run(loop: Loop, blobs: Sequence[Extent]) -> list[int]:
-    return list(loop(blobs))
+def _run(loop: Callable[..., Iterable[int]], part: object) -> list[int]:
+    return list(loop(part))
+
+
+def _scan(folder: Path, prefix: str) -> list[int]:
+    return layouts.scan(_opened(folder), prefix)
 
 
 def _back_end(folder: Path, number: int, blobs: Sequence[Extent]) -> Iterator[int]:
     """The calls that an adaptor makes for a slot, with no Ray, no cells and no results."""
-    store = _storage(folder).store(number)
+    store = _opened(folder)._storage.store(number)
     for part in batches(np.array([size for _, size in blobs])):
         locator, size = blobs[part.start]
         if size <= STREAM_ABOVE:
@@ -88,5 +94,5 @@ def _back_end(folder: Path, number: int, blobs: Sequence[Extent]) -> Iterator[in
 
 
 @cache
-def _storage(folder: Path) -> Storage:
-    return hr.open(folder)._storage
+def _opened(folder: Path) -> hr.Warehouse:
+    return hr.open(folder)

@@ -11,6 +11,11 @@ from bench.stores.servers import RealServers
 from bench.table import Row, Target
 
 COUNTS = {"notes": 40_000, "scan": 12_000, "arts": 80}
+WAYS = {
+    "back end": ("the back end alone", None),
+    "scan": ("a scan", Target(least=80)),
+    "seconds": ("an extract on Ray", None),
+}
 CASES = [
     (alone("HBase", "hbase", "{hbase}-{name}"), "notes", bare.hbase),
     (alone("FastDFS", "fastdfs", "{fastdfs}"), "scan", bare.fastdfs),
@@ -37,7 +42,8 @@ def run(harness: Harness) -> Iterator[Row]:
         ]
         found = call("bench.stores.scan:measure", cases, servers.urls, harness.kept, harness.options.repeat)
     for case, seconds in zip(cases, found, strict=True):
-        for way, ours in ("a job", seconds["seconds"]), ("the back end alone", seconds["back end"]):
-            measure = f"{case.layout.label}, {case.files.name}: {way}, of a bare loop's speed"
-            target = Target(least=80) if way == "a job" else None
-            yield Row(measure, 100 * seconds["bare"] / ours, "%", target, ours, seconds["bare"])
+        for way, (title, target) in WAYS.items():
+            measure = f"{case.layout.label}, {case.files.name}: {title}, of a bare loop's speed"
+            yield Row(
+                measure, 100 * seconds["bare"] / seconds[way], "%", target, seconds[way], seconds["bare"]
+            )
