@@ -1,0 +1,83 @@
+"""Reading a page's blobs in batches, so that a loop over a scan makes no call to a server for each."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from threading import get_ident
+
+from xxhash import xxh3_64_digest
+
+from hybridray.model.cells import BLOB_REF, BlobRef
+from hybridray.objects.blob import Blob, BlobReader
+from hybridray.objects.inventory import live_blobs
+from hybridray.objects.storage import Storage
+from hybridray.stores.blobstore import BlobStore, Extent
+from hybridray.stores.incoming import STREAM_ABOVE
+
+WINDOW_BLOBS = 2048
+WINDOW_BYTES = 8 << 20
+GROWTH = 8
+
+
+class AheadReader(BlobReader):
+    _thread: int | None = None  # the one that scans; others, as in a pool, read in no useful order
+
+    def expect(self, bodies: Sequence[bytes | None]) -> None:
+        if len(bodies) > 1:
+            self._thread, self._bodies = get_ident(), bodies
+            self._windows: dict[int, _Window | None] = {}  # by store
+
+    def read(self, blob: Blob) -> bytes:
+        if self._thread == get_ident():
+            _, number, _, checksum, _, _ = BLOB_REF.unpack_from(body := blob._body)
+            if number not in self._windows:
+                store = self.storage.store(number)
+                self._windows[number] = None if store.direct else _Window(store, number, self._bodies)
+            window = self._windows[number]
+            if window and (data := window.take(body)) and xxh3_64_digest(data) == checksum:
+                return data
+        return super().read(blob)  # which follows a blob that has moved, and names damage
+
+
+def every_blob(storage: Storage, collection: str) -> Iterator[tuple[bytes, Blob, BlobRef]]:
+    """The live ones, each with its object's id."""
+    for feature, theirs in groupby(live_blobs(storage, collection), lambda each: each[1].name):
+        while page := list(islice(theirs, 4 * WINDOW_BLOBS)):
+            reader = AheadReader(storage, collection, feature)
+            reader.expect(bodies := [ref.body() for _, _, ref in page])
+            for (found, _, ref), body in zip(page, bodies, strict=True):
+                yield found.id, Blob(reader, found.id, body), ref
+
+
+class _Window:
+    """The next blobs in one store. It grows while they are read in order, and shrinks to one otherwise."""
+
+    def __init__(self, store: BlobStore, number: int, bodies: Sequence[bytes | None]) -> None:
+        key = number.to_bytes(2)
+        self._store = store
+        self._bodies = [
+            body for body in bodies if body and body[1:3] == key and 0 < _size(body) <= STREAM_ABOVE
+        ]
+        self._places = {body: n for n, body in enumerate(self._bodies)}
+        self._held: dict[bytes, bytes | None] = {}
+        self._count = self._end = 0
+
+    def take(self, body: bytes) -> bytes | None:
+        if body not in self._held and body in self._places:
+            self._move_to(self._places[body])
+        return self._held.pop(body, None)
+
+    def _move_to(self, start: int) -> None:
+        is_in_order = start == self._end and not self._held
+        count = min(GROWTH * self._count, WINDOW_BLOBS) if is_in_order else 0
+        bodies, room = self._bodies[start : start + max(1, count)], WINDOW_BYTES
+        extents: list[Extent] = []
+        for body in bodies:
+            if (room := room - (size := _size(body))) < 0 and extents:
+                break
+            extents.append((body[BLOB_REF.size :], size))
+        self._held = dict(zip(bodies, self._store.read_many(extents), strict=False))
+        self._count, self._end = len(extents), start + len(extents)
+
+
+def _size(body: bytes) -> int:
+    return int.from_bytes(body[3:11])
