@@ -129,7 +129,7 @@ class Running:
         if (tolerance := self._settings.tolerance) is not None and error > tolerance:
             self._totals["breaches"] = 1
             log.warning(
-                "workflow %r: at distance %.3g, a reused result would be off by %.3g, so the threshold tightens",
+                "workflow %r: a hit at distance %.3g was off by %.3g, so the threshold tightens",
                 *(self._ledger.name, near.distance, error),
             )
         return value

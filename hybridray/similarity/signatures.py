@@ -44,9 +44,10 @@ class _OfNumbers(Signature):
     def family(self, value: Any) -> str:
         """The shape, and for pandas the labels or the steps in time, which are what show a missing row."""
         described: list[object] = [np.shape(value), list(getattr(value, "columns", ()))]
-        if hasattr(index := getattr(value, "index", None), "values"):
-            labels = np.asarray(index.values)  # type: ignore[union-attr]
-            steps = np.diff(labels) if labels.dtype.kind in "iufMm" else labels.astype(str)
+        if hasattr(getattr(value, "index", None), "to_numpy"):
+            labels = value.index
+            is_time = labels.dtype.kind in "iufMm"
+            steps = (labels[1:] - labels[:-1]).to_numpy() if is_time else np.array(list(map(str, labels)))
             described += [steps.dtype.str, xxh3_64_hexdigest(steps.tobytes())]
         return repr(described)
 

@@ -130,7 +130,7 @@ class Workflow:
         raise NotFound(f"the workflow {self.name} has no run {run!r}")
 
     def forget(self, *, lineage: bool = False) -> None:
-        """Drops the representatives, the choice of stage and the errors seen. Collections keep their results."""
+        """Drops the representatives, the choice of stage and the errors seen."""
         metastore = self._storage.metastore
         self._flush()
         for key in self._own():

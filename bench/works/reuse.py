@@ -1,0 +1,48 @@
+"""Forecasts for 1,500 machines, rerun every three days: time saved beside the error that it brings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bench.harness import Harness
+from bench.process import call
+from bench.reuse.forecast import BLOCK, TOLERANCE, Found, Reruns
+from bench.table import Row, Target
+
+
+def run(harness: Harness) -> Iterator[Row]:
+    if not harness.wants("hybridray"):
+        return
+    machines = max(BLOCK, round(1500 * harness.options.scale))
+    found: Found = call("bench.reuse.forecast:measure", harness.kept / "reuse", machines)
+    yield Row("the stages, for one series", 1e3 * found.exact.seconds / len(found.injected), "ms")
+    yield Row("exact forecasts' mean error on the next three days", np.mean(found.exact.misses), "points")
+    ours, theirs = found.compared_seconds, found.plain_seconds
+    yield Row(
+        "overhead when nothing is similar", 100 * (ours / theirs - 1), "%", Target(most=3), ours, theirs
+    )
+    for name, reruns in found.settings.items():
+        yield from _rows(name, reruns, found)
+
+
+def _rows(name: str, reruns: Reruns, found: Found) -> Iterator[Row]:
+    reused = np.array(reruns.reused)
+    ours, theirs = reruns.unchanged_seconds, found.exact.unchanged_seconds
+    yield Row(
+        f"{name}: time saved on unchanged patterns", 100 - 100 * ours / theirs, "%", Target(95), ours, theirs
+    )
+    ours, theirs = reruns.seconds, found.exact.seconds
+    yield Row(f"{name}: time saved on all machines", 100 - 100 * ours / theirs, "%", None, ours, theirs)
+    yield Row(f"{name}: reused", 100 * float(reused.mean()), "%")
+    if len(missed := reused[found.injected]):
+        yield Row(
+            f"{name}: {len(missed)} changes recomputed", 100 - 100 * float(missed.mean()), "%", Target(99)
+        )
+    if len(errors := np.array(reruns.errors)[reused]):
+        within = 100 * float((errors <= TOLERANCE).mean())
+        yield Row(f"{name}: reused within {TOLERANCE:g} points", within, "%", Target(99))
+        yield Row(f"{name}: mean error of those reused", errors.mean(), "points")
+        yield Row(f"{name}: worst error of those reused", errors.max(), "points")
+    yield Row(f"{name}: mean error on the next three days", np.mean(reruns.misses), "points")
+    if name.startswith("learned"):
+        yield Row(name, reruns.threshold or 0, "points")
