@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import hybridray.warehouse
+from hybridray.cli.output import Format
 from hybridray.collection import Collection
 from hybridray.model.text import read_back
 
@@ -31,6 +32,8 @@ WarehousePath = Annotated[str, Argument(metavar="WAREHOUSE", help="The warehouse
 CollectionName = Annotated[str, Argument(metavar="COLLECTION")]
 AnyCollection = Annotated[str | None, Argument(metavar="[COLLECTION]", help="By default, each in turn.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+OutputFormat = Annotated[Format, Option("--format", help="Send Parquet to a file, with > FILE.")]
+JsonLines = Annotated[bool, Option("--json", help="The same as --format jsonl.")]
 Prefix = Annotated[str, Option(help="Only objects whose id starts with this.", show_default=False)]
 Where = Annotated[str | None, Option(help='Only objects that match, as in "size > 1000000".')]
 Limit = Annotated[int | None, Option(min=0, help="At most this many objects.")]

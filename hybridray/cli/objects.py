@@ -6,7 +6,6 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +16,9 @@ from hybridray.cli import output
 from hybridray.cli.arguments import (
     CollectionName,
     Json,
+    JsonLines,
     Limit,
+    OutputFormat,
     Prefix,
     WarehousePath,
     Where,
@@ -25,24 +26,19 @@ from hybridray.cli.arguments import (
     names,
     opened,
 )
-from hybridray.cli.output import Size
-from hybridray.collection import Collection
+from hybridray.cli.output import Format, Size
+from hybridray.collection import Collection, _filter
 from hybridray.errors import Invalid, NotFound
 from hybridray.files.ingest import IngestReport, source_folder
 from hybridray.model.text import printable
 from hybridray.model.types import ID, checked_name
 from hybridray.model.values import Kind
 from hybridray.objects.blob import Blob
-from hybridray.objects.changes import stored_type
+from hybridray.objects.changes import id_range, stored_type
 from hybridray.objects.pages import plain_features
 
 Replace = Annotated[bool, Option("--replace", help="Overwrite a different file at the same path.")]
 _WRITTEN_AS_JSON = {Kind.INTEGER, Kind.DOUBLE, Kind.BOOLEAN, Kind.VECTOR, Kind.MATRIX}
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSONL = "jsonl"
 
 
 def ingest(
@@ -82,23 +78,28 @@ def scan(
     prefix: Prefix = "",
     where: Where = None,
     limit: Limit = None,
-    format: Format = Format.TABLE,
-    as_json: Annotated[bool, Option("--json", help="The same as --format jsonl.")] = False,
+    format: OutputFormat = Format.TABLE,
+    as_json: JsonLines = False,
 ) -> None:
-    """List objects in id order."""
+    """List objects in id order, as a table, CSV, JSON Lines or Parquet."""
+    format = Format.JSONL if as_json else format
     with opened(warehouse, collection) as objects:
-        columns = names(features) or plain_features(objects._type())
-        found = objects.scan(columns, prefix=prefix, where=where, limit=limit)
-        if as_json or format is Format.JSONL:
-            for each in found:
-                output.print_json({ID: each.id, **each})
-            return
-        key = objects._type().key
-        with_id = [] if ID in columns or (len(key) == 1 and key[0] in columns) else [ID]
-        output.print_table(
-            [*with_id, *columns],
-            ([each.id] * len(with_id) + [each[name] for name in columns] for each in found),
+        data_type = objects._type()
+        columns = list(dict.fromkeys(names(features) or plain_features(data_type)))
+        key_shows_id = format is Format.TABLE and len(data_type.key) == 1 and data_type.key[0] in columns
+        if ID not in columns and not key_shows_id:
+            columns.insert(0, ID)
+        pages = objects._pages(
+            data_type, columns, id_range(data_type, prefix), _filter(data_type, where, ()), limit
         )
+        if format is Format.PARQUET:
+            from hybridray.cli.parquet import write_tables  # pyarrow is slow to import
+            from hybridray.objects.tables import tables_of
+
+            write_tables(tables_of(data_type, columns, pages), output.binary_output("Parquet"))
+        else:
+            rows = (row for page in pages for row in zip(*map(page.values, columns), strict=True))
+            output.print_rows(format, columns, rows)
 
 
 def get(

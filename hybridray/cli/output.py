@@ -3,21 +3,35 @@
 import dataclasses
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from enum import StrEnum
 from itertools import chain, islice
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import typer
 
-from hybridray.model.text import printable
+from hybridray.errors import Invalid
+from hybridray.manifests.formulas import guarded
+from hybridray.model.text import printable, spelled_out
 from hybridray.objects.blob import Blob
 
 FAILED, SOME_FAILED = 1, 3
 LISTED = 20  # lines of a list, unless JSON is asked for
 MEASURED_ROWS = 200  # that set a table's widths; the rest stream
+
+# Also what a spreadsheet in another country would split at, and spaces that a reader might trim.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^\s|\s$')
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSONL = "jsonl"
+    PARQUET = "parquet"
 
 
 def complain(message: str) -> None:
@@ -29,6 +43,8 @@ def print_json(value: object) -> None:
 
 
 def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if isinstance(value, np.ndarray):
@@ -45,6 +61,54 @@ def _plain(value: Any) -> Any:
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return _plain(fields | ({"failed": value.failed} if hasattr(value, "failed") else {}))
     return value
+
+
+def print_rows(format: Format, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Rows of features' values, as they come."""
+    if format is Format.TABLE:
+        print_table(header, rows)
+    elif format is Format.CSV:
+        _print_csv(header, rows)
+    elif format is Format.JSONL:
+        for row in rows:
+            print_json(dict(zip(header, row, strict=True)))
+    else:
+        from hybridray.cli.parquet import write_rows  # pyarrow is slow to import
+
+        write_rows(header, rows, binary_output("Parquet"))
+
+
+def binary_output(what: str) -> IO[bytes]:
+    if sys.stdout.isatty():
+        raise Invalid(f"{what} can garble a terminal: add > FILE")
+    return sys.stdout.buffer
+
+
+def _print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """UTF-8, whatever the locale."""
+    valid, write = printable if sys.stdout.isatty() else spelled_out, sys.stdout.buffer.write
+    sys.stdout.flush()
+    for row in chain([header], rows):
+        write((valid(",".join(map(_csv_cell, row)) or '""') + "\n").encode())
+    sys.stdout.buffer.flush()
+
+
+def _csv_cell(value: Any) -> str:
+    if isinstance(value, str):
+        text = guarded(value)
+    elif value is None:
+        return ""
+    elif isinstance(value, bool):
+        return "true" if value else "false"
+    elif isinstance(value, int | float):
+        return str(value)
+    elif isinstance(value, datetime):
+        return value.isoformat()
+    elif isinstance(value, Blob):
+        return value.digest
+    else:
+        text = json.dumps(_plain(value), separators=(",", ":"), ensure_ascii=False)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -83,8 +147,8 @@ def _shown(value: Any) -> str:
         return value.strftime("%Y-%m-%d %H:%M:%SZ")
     if isinstance(value, Blob):
         return f"<{Size(value.size)} in {value.store}>"
-    if isinstance(value, dict):
-        return " ".join(f"{key}={_shown(item)}" for key, item in value.items() if item is not None)
+    if isinstance(value, Mapping):
+        return " ".join(f"{_shown(key)}={_shown(item)}" for key, item in value.items() if item is not None)
     return f"{value:.6g}" if isinstance(value, float) else printable(str(value))
 
 

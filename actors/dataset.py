@@ -1,0 +1,81 @@
+"""A collection as a Ray Dataset, with one read task for each of our splits."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import ray
+
+from hybridray.actors import cluster
+from hybridray.actors.node import Job, NodeStorage
+from hybridray.actors.placing import nodes_for
+from hybridray.actors.planner import start_planner
+from hybridray.errors import Invalid
+from hybridray.jobs import planner
+from hybridray.jobs.fetching import Fetcher, batches, blobs_of
+from hybridray.jobs.options import JobOptions
+from hybridray.jobs.planner import Request, Split
+from hybridray.jobs.selection import Selection
+from hybridray.jobs.slots import uses_servers
+from hybridray.objects.arrow import to_table
+from hybridray.objects.storage import Storage
+
+try:
+    from ray.data import Dataset, Datasource, ReadTask, read_datasource
+    from ray.data.block import BlockMetadata
+except ImportError as error:
+    raise Invalid(f"a Ray Dataset needs Ray Data ({error}): pip install 'ray[data]'") from error
+
+
+def to_dataset(storage: Storage, selection: Selection, options: JobOptions) -> Dataset:
+    """The objects are chosen now, and their features are read when the dataset runs."""
+    cluster.connect(lambda _: None)
+    slots = max(1, sum(node.slots for node in nodes_for(options)))
+    splits = planner.plan(storage, Request(selection, options.strategy, slots, options.splits)).splits
+    if not splits:
+        return ray.data.from_arrow(to_table(selection.data_type, selection.inputs, []))
+    home = cluster.this_node()
+    job = Job(storage.location, home, start_planner(home), os.urandom(8))  # its actors end with the dataset
+    return read_datasource(CollectionDatasource(job, selection, splits), override_num_blocks=len(splits))
+
+
+class CollectionDatasource(Datasource):
+    def __init__(self, job: Job, selection: Selection, splits: list[Split]) -> None:
+        super().__init__()
+        self._job, self._selection, self._splits = job, selection, splits
+
+    def estimate_inmemory_data_size(self) -> int:
+        return sum(split.bytes for split in self._splits)
+
+    def get_read_tasks(
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+    ) -> list[ReadTask]:
+        """They state no number of rows, since objects may be deleted before they run."""
+        return [
+            ReadTask(
+                _reader(self._job, self._selection, split),
+                BlockMetadata(num_rows=None, size_bytes=split.bytes, exec_stats=None),
+                per_task_row_limit=per_task_row_limit,
+            )
+            for split in self._splits
+        ]
+
+
+def _reader(job: Job, selection: Selection, split: Split) -> Any:
+    def read_split() -> Iterator[pa.Table]:
+        node, ids = cluster.this_node(), split.joined_ids.split(b"\0")[:-1]
+        with closing(NodeStorage(job, node)) as storage:
+            fetcher = Fetcher(storage, selection.data_type.name)
+            pages = selection.pages(storage, fetcher.reader)
+            for page in fetcher.run_ahead(
+                batches(split.sizes),
+                lambda part: pages.read(ids[part]).matching(selection.filter),
+                partial(blobs_of, features=selection.inputs),
+                overlap=node != job.home or uses_servers(storage),
+            ):
+                yield to_table(selection.data_type, selection.inputs, [page])
+
+    return read_split

@@ -1,0 +1,1 @@
+"""Manifests: tables whose rows become objects, in CSV, JSON Lines or Parquet."""

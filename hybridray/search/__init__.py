@@ -1,0 +1,1 @@
+"""Exact search for the nearest vectors."""

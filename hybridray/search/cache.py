@@ -1,0 +1,100 @@
+"""A feature's blocks in one Arrow file, which is mapped into memory. It can be deleted at any time."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pyarrow as pa
+from xxhash import xxh3_64, xxh3_64_hexdigest
+
+from hybridray.model import cells
+from hybridray.search.blocks import Block
+
+FOLDER = "cache"
+
+_SCHEMA = pa.schema(
+    {
+        "joined_ids": pa.large_binary(),
+        "element": pa.string(),
+        "width": pa.int64(),
+        "data": pa.large_binary(),
+        "expires": pa.int64(),
+        "checksum": pa.uint64(),
+    }
+)
+
+
+class Miss(Exception):
+    """The file is absent, damaged or out of date."""
+
+
+class Cache:
+    def __init__(self, warehouse: Path, collection: str, feature: str, state: bytes) -> None:
+        self._path = warehouse / FOLDER / f"{xxh3_64_hexdigest(f'{collection}/{feature}'.encode())}.arrow"
+        self._state = state
+
+    def read(self) -> Iterator[Block]:
+        try:
+            with pa.memory_map(os.fsencode(self._path)) as file:
+                reader = pa.ipc.open_file(file)
+                if reader.schema.metadata != {b"state": self._state} or reader.schema != _SCHEMA:
+                    raise Miss
+                for n in range(reader.num_record_batches):
+                    yield _block(reader.get_batch(n))
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise Miss from error
+
+    def keeping(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Passes the blocks on. A disk that is full or read-only costs only the cache."""
+        draft = self._path.with_suffix(f".{os.urandom(8).hex()}.draft")
+        with ExitStack() as stack:
+            stack.callback(_remove, [draft])
+            writer = None
+            with suppress(OSError):
+                draft.parent.mkdir(exist_ok=True)
+                file = stack.enter_context(draft.open("xb", buffering=0))
+                writer = pa.ipc.new_file(file, _SCHEMA.with_metadata({"state": self._state}))
+            for block in blocks:
+                try:
+                    if writer:
+                        writer.write_batch(pa.record_batch([[each] for each in _row(block)], _SCHEMA))
+                except OSError:
+                    writer = None
+                yield block
+            if writer:
+                with suppress(OSError):
+                    writer.close()
+                    draft.replace(self._path)
+                    _remove(self._path.parent.glob(f"{self._path.stem}.*.draft"))  # of killed searches
+
+
+def _row(block: Block) -> tuple[object, ...]:
+    return (*block, _checksum(block))
+
+
+def _block(batch: pa.RecordBatch) -> Block:
+    batch.validate(full=True)
+    ids, element, width, data, expires, checksum = (column[0] for column in batch.columns)
+    block = Block(ids.as_py(), element.as_py(), width.as_py(), data.as_buffer(), expires.as_py())
+    if (
+        block.data is None
+        or block.joined_ids is None
+        or checksum.as_py() != _checksum(block)
+        or block.expires <= cells.now()
+    ):
+        raise Miss
+    return block
+
+
+def _checksum(block: Block) -> int:
+    checksum = xxh3_64(f"{block.element} {block.width} {block.expires} ".encode())
+    checksum.update(block.joined_ids)
+    checksum.update(block.data)
+    return checksum.intdigest()
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()

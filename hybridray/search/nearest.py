@@ -1,0 +1,86 @@
+"""`nearest`: every vector is compared, from the cache if that is current."""
+
+import reprlib
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from hybridray.errors import Invalid, WrongType, no_such
+from hybridray.model import values
+from hybridray.model.text import to_text
+from hybridray.model.types import DataType, Feature
+from hybridray.model.values import Kind
+from hybridray.objects.opening import Opening
+from hybridray.objects.pages import Pages
+from hybridray.search.blocks import Block, blocks_of
+from hybridray.search.cache import Cache, Miss
+from hybridray.search.freshness import Freshness
+from hybridray.search.metrics import METRICS, Array, Metric
+
+METRIC_OF_BUILT_IN = {"cedd": "tanimoto", "phash": "hamming"}
+STEP_ELEMENTS = 1 << 18  # compared at a time, so that they stay in the processor's cache
+
+
+def nearest(
+    opening: Opening, data_type: DataType, name: str, vector: object, k: int, metric: str | None
+) -> list[tuple[str, float]]:
+    feature, storage = vector_feature(data_type, name), opening.storage
+    if (metric := metric or _default_metric(feature)) not in METRICS:
+        raise Invalid(str(no_such("metric", metric, METRICS)))
+    query, measure = _query(vector, name), METRICS[metric]
+    if feature.type is None:
+        return []
+    freshness = Freshness(storage, data_type, name)
+    cache = Cache(storage.location.folder, data_type.name, name, freshness.state())
+    with suppress(Miss):
+        return _best(cache.read(), query, k, measure)
+    opening.settle()
+    pages = Pages(storage, data_type, [name]).scan()
+    blocks = (block for page in pages for block in blocks_of(page, name))
+    return _best(cache.keeping(blocks) if freshness.is_at_rest() else blocks, query, k, measure)
+
+
+def vector_feature(data_type: DataType, name: str) -> Feature:
+    feature = data_type.feature(name)
+    if feature.type_name != "unknown" and not (feature.type and feature.type.kind is Kind.VECTOR):
+        raise WrongType(f"feature {name!r} is of type {feature.type_name}; only a Vector is searched")
+    return feature
+
+
+def _default_metric(feature: Feature) -> str:
+    """A stored feature, such as one that was loaded, is known by its name."""
+    maker = feature.derivation.fingerprint.partition(" ")[0] if feature.derivation else feature.name
+    return METRIC_OF_BUILT_IN.get(maker, "cosine")
+
+
+def _query(vector: object, name: str) -> Array:
+    if vector is None:
+        raise WrongType(f"the vector to search for is None, as an absent, failed or stale {name!r} is")
+    query: Array = values.decode(values.encode(Kind.VECTOR, vector, name))
+    if not len(query) or not np.isfinite(query).all():
+        raise Invalid(f"the vector to search for needs finite numbers, not {reprlib.repr(query.tolist())}")
+    return query
+
+
+def _best(blocks: Iterable[Block], query: Array, k: int, measure: Metric) -> list[tuple[str, float]]:
+    """Ties go to the earlier id. A distance that is not a number is never among the best."""
+    best: list[tuple[float, bytes]] = []
+    worst, step = np.inf, max(1, STEP_ELEMENTS // len(query))
+    for block in blocks:
+        if block.width != len(query):
+            raise Invalid(
+                f"the vector to search for has {len(query):,} elements, "
+                f"and that of {to_text(block.ids()[0])!r} has {block.width:,}"
+            )
+        vectors = block.vectors()
+        with np.errstate(all="ignore"):
+            parts = [measure(vectors[n : n + step], query) for n in range(0, len(vectors), step)]
+        distances = np.concatenate(parts)
+        if len(rows := np.flatnonzero(distances <= worst)):
+            rows, ids = rows[np.argsort(distances[rows], kind="stable")[:k]], block.ids()
+            best += zip(distances[rows].tolist(), [ids[row] for row in rows.tolist()], strict=True)
+            if len(best) >= 2 * k:
+                best = sorted(best)[:k]
+                worst = best[-1][0]
+    return [(to_text(id), distance) for distance, id in sorted(best)[:k]]
