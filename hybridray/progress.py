@@ -52,7 +52,13 @@ class Progress:
 
         title, status = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[status]}")
         self._bar = Progress(
-            title, BarColumn(24), status, console=Console(stderr=True), transient=True, auto_refresh=False
+            title,
+            BarColumn(24),
+            status,
+            console=Console(stderr=True),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=sys.stdout.isatty(),  # or else what goes to a file would go to the terminal
         )
         self._bar.add_task(self._title, status="")
         self._bar.start()

@@ -18,17 +18,33 @@ def load_module(name: str) -> ModuleType:
     if file:
         if not file.is_file():
             raise NotFound(f"there is no file {name}")
+        if "." in file.stem:
+            raise Invalid(f"Python cannot import {file.name}, which has a second dot in its name; rename it")
         folder, name = str(file.parent), file.stem
+    elif "" in name.split(".") or os.sep in name:
+        raise Invalid(f"{name!r} is neither a module's name nor a file that ends in .py")
     sys.path.insert(0, folder)
     try:
         module = importlib.import_module(name)
+    except SystemExit:
+        raise Invalid(
+            f"{name} exits when it is imported; put its script under `if __name__ == '__main__':`"
+        ) from None
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise NotFound(f"there is no module {name!r} in {folder} or on Python's path") from None
-        raise Invalid(f"{name} cannot be imported:\n{traceback.format_exc(limit=-1).rstrip()}") from None
+        raise Invalid(f"{name} cannot be imported:\n{_traceback(error)}") from None
     if file and Path(getattr(module, "__file__", None) or "") != file:
         raise Invalid(f"{file.name} has the name of another module, {name}; rename it")
     return module
+
+
+def _traceback(error: Exception) -> str:
+    """From the module's own code down."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_name != "<module>":
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
 
 def load_function(reference: str) -> Any:
@@ -38,7 +54,7 @@ def load_function(reference: str) -> Any:
         if reference in features.__all__:
             return getattr(features, reference)
         unknown = no_such("built-in extractor", reference, features.__all__)
-        raise NotFound(f"{unknown} For your own function, give --function MODULE:NAME")
+        raise NotFound(f"{unknown}\nFor your own function, give --function MODULE:NAME or FILE.py:NAME")
     found: Any = load_module(module)
     for name in path.split("."):
         if not hasattr(found, name):

@@ -158,9 +158,9 @@ class Ingest:
 
 
 def _checked_prefix(prefix: str) -> bytes:
-    parts = prefix.removesuffix("/").split("/") if prefix else []
-    if {"", ".", ".."} & set(parts) or "\0" in prefix:
-        raise Invalid(f"a prefix is a relative folder such as 'camera2/', not {prefix!r}")
+    parts = str(prefix).removesuffix("/").split("/") if prefix else []
+    if not isinstance(prefix, str) or {"", ".", ".."} & set(parts) or "\0" in prefix:
+        raise Invalid(f"a prefix is a relative folder as text, such as 'camera2/', not {prefix!r}")
     return to_bytes("".join(f"{part}/" for part in parts))
 
 

@@ -22,7 +22,7 @@ class Found(NamedTuple):
     content: bytes | None
 
     def open(self, stopping: threading.Event) -> IO[bytes]:
-        return io.BytesIO(self.content) if self.content is not None else _Stoppable(self.path, stopping)
+        return io.BytesIO(self.content) if self.content is not None else _Watched(self, stopping)
 
     def is_stored_as(self, stored: BlobRef, stopping: threading.Event) -> bool:
         if stored.size != self.size:
@@ -61,14 +61,19 @@ def read(path: bytes) -> Found:
         os.close(file)
 
 
-class _Stoppable(io.FileIO):
-    """Lets Ctrl-C end another thread's copy of a huge file."""
+class _Watched(io.FileIO):
+    """Lets Ctrl-C end another thread's copy of a huge file, and refuses a copy that mixes two versions."""
 
-    def __init__(self, path: bytes, stopping: threading.Event) -> None:
-        super().__init__(path)
+    def __init__(self, found: Found, stopping: threading.Event) -> None:
+        super().__init__(found.path)
+        self._found = found
         self._stopping = stopping
 
     def read(self, size: Any = -1, /) -> bytes:
         if self._stopping.is_set():
             raise InterruptedError("the ingest was stopped")
-        return super().read(size)
+        if not (chunk := super().read(size)):
+            status = os.fstat(self.fileno())
+            if status.st_size == self._found.size and modified(status) != self._found.modified:
+                raise OSError("it changed while it was being read")
+        return chunk

@@ -42,7 +42,9 @@ def define(
                 f"{name!r} cannot be computed from itself, nor from a feature that is computed from it"
             )
         fits = _fits(data_type, wanted)
-        if fits and (old.derivation.fingerprint, old.derivation.inputs) == (fingerprint, inputs):
+        same = fits and (old.derivation.fingerprint, old.derivation.inputs) == (fingerprint, inputs)
+        undeclared = old.derivation.declared and not derivation.declared  # a wrong returns= may be taken back
+        if same and (not undeclared or has_results(storage, data_type, name)):
             return _kept(data_type, wanted, replace(old.derivation, mimes=mimes))
         if if_changed == "recompute" or not has_results(storage, data_type, name):
             return _without(data_type, name, derivation).with_features(wanted)
@@ -63,6 +65,25 @@ def define(
 def has_results(storage: Storage, data_type: DataType, name: str) -> bool:
     pages = Pages(storage, data_type, [name]).scan(first=64)
     return any(result and result[:1] != FAILURE for page in pages for result in page.results(name))
+
+
+def restore(storage: Storage, before: DataType, defined: DataType, name: str) -> bool:
+    """Undoes a redefinition that gave no result, so that a broken edit does not cost the earlier results."""
+    old, new, seen = _family(before, name), derivation_of(defined, name), storage.data_type(before.name)
+    if (
+        not old
+        or any(before.stored_feature(key) != seen.stored_feature(key) for key in old)  # fields were dropped
+        or derivation_of(before, name).stamps[0] in new.stamps
+        or derivation_of(seen, name).fingerprint != new.fingerprint
+        or has_results(storage, seen, name)
+        or not has_results(storage, before, name)
+    ):
+        return False
+    gone = _family(seen, name).keys() - old.keys()
+    restored = replace(
+        seen, features={key: each for key, each in seen.features.items() if key not in gone} | old
+    )
+    return storage.alter_type(seen.name, lambda now: restored if now == seen else now) == restored
 
 
 def forget_failures(storage: Storage, collection: str, name: str) -> None:
@@ -129,10 +150,12 @@ def _fits(data_type: DataType, wanted: list[Feature]) -> bool:
 def _kept(data_type: DataType, wanted: list[Feature], derivation: Derivation) -> DataType:
     """The feature and its fields under another derivation, with any types that are newly declared."""
     merged = data_type.with_features(feature for feature in wanted if feature.type_name != "unknown")
-    family = [
-        feature for feature in merged.features.values() if feature.name.partition(".")[0] == wanted[0].name
-    ]
+    family = _family(merged, wanted[0].name).values()
     return merged.with_features(replace(feature, derivation=derivation) for feature in family)
+
+
+def _family(data_type: DataType, name: str) -> dict[str, Feature]:
+    return {key: feature for key, feature in data_type.features.items() if key.partition(".")[0] == name}
 
 
 def _without(data_type: DataType, name: str, derivation: Derivation) -> DataType:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
-from hybridray.errors import JobFailed, Unavailable
+from hybridray.errors import HybridRayError, JobFailed, Unavailable
 from hybridray.jobs import costs, derivations
 from hybridray.jobs.extraction import TRIAL, Extraction
 from hybridray.jobs.extractor import Extractor
@@ -46,14 +46,19 @@ class Extract:
         retry_before = started if self.retry_errors else 0
         selection = replace(selection, data_type=data_type, result=self.name, retry_before=retry_before)
         selection = replace(selection, redo=self.extractor.redo)
+        progress = Progress(self.name, "objects", self.options.progress)
         if not ready and (census := selection.census_if_idle(self.storage)):
-            report = _report(census, nodes=0)
+            report = _report(census, 0, progress)
         else:
             lease = Lease(self.storage.metastore)
             try:
-                progress = Progress(self.name, "objects", self.options.progress)
                 with progress, closing(open_slots(progress)) as slots:
                     report = self._run(selection, slots, progress, lease.id, started)
+            except BaseException:
+                with suppress(HybridRayError):
+                    if derivations.restore(self.storage, self.selection.data_type, data_type, self.name):
+                        progress.say("nothing was computed, so the earlier function's results stay")
+                raise
             finally:
                 lease.release()
         report.errors = dict(sorted(report.errors.items()))
@@ -76,7 +81,7 @@ class Extract:
                 self.extractor.deterministic,
             )
         )
-        report = _report(plan.census, nodes)
+        report = _report(plan.census, nodes, progress)
         if not plan.objects:
             return report
         where = (
@@ -105,7 +110,7 @@ class Extract:
                 costs.update(self.storage, scheduler.timings)
         if not scheduler.proven and scheduler.failures >= TRIAL and not self._has_results():
             raise self._stopped(scheduler)
-        if options.in_process and scheduler.traceback:
+        if scheduler.traceback and (options.in_process or not report.computed + report.up_to_date):
             progress.say(scheduler.traceback)
         return report
 
@@ -123,5 +128,10 @@ class Extract:
         )
 
 
-def _report(census: Census, nodes: int) -> ExtractReport:
+def _report(census: Census, nodes: int, progress: Progress) -> ExtractReport:
+    if census.errors:
+        progress.say(
+            f"{counted(len(census.errors), 'object')} failed in an earlier run; "
+            "to try again, give retry_errors=True or --retry-errors"
+        )
     return ExtractReport(0, census.up_to_date, census.not_applicable, census.errors, nodes)

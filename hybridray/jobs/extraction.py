@@ -1,8 +1,9 @@
 """A slot's part of `extract`: calling the function on the objects of one split."""
 
+import signal
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -183,7 +184,8 @@ class _Run:
     def _built(self) -> Any:
         try:
             return None if self._task.verdict else self._job.extractor.call
-        except Exception as error:
+        except BaseException as error:
+            _raise_if_told_to_stop(error)
             raise JobFailed(f"the extractor could not be built:\n{_traceback(error)}") from error
 
     def _compute(self, call: Any, batch: _Batch) -> None:
@@ -195,30 +197,37 @@ class _Run:
                 self._outcome.census.errors[to_text(subject[0])] = self._results.fail(subject, verdict)
         elif size:
             for start in range(0, len(page), size):
-                self._call_on(
-                    call, subjects[start : start + size], [column[start : start + size] for column in columns]
-                )
+                part = slice(start, start + size)
+                if not self._call_on(call, subjects[part], [column[part] for column in columns]):
+                    self._call_singly(call, subjects[part], page, part)
         else:
             for subject, arguments in zip(subjects, zip(*columns, strict=True), strict=True):
                 try:
                     value = call(*arguments)
-                except (Exception, SystemExit) as error:
+                except BaseException as error:  # a panic in a Rust library is no `Exception`
+                    _raise_if_told_to_stop(error)
                     self._fail(subject, error)
                 else:
                     self._settle(subject, value)
 
-    def _call_on(self, call: Any, subjects: list[Subject], columns: list[list[Any]]) -> None:
-        """A batch that fails is tried again singly, so that only the guilty objects fail."""
+    def _call_on(self, call: Any, subjects: list[Subject], columns: list[list[Any]]) -> bool:
+        """False if the batch failed, and it is not known which of its objects are guilty."""
         try:
-            found = _one_each(call(*map(list, columns)), len(subjects))
-        except (Exception, SystemExit) as error:
-            if len(subjects) == 1 or self._fetcher.outage:
-                self._fail(subjects[0], error)
-                return
+            found = _one_each(call(*columns), len(subjects))
+        except BaseException as error:
+            _raise_if_told_to_stop(error)
+            if len(subjects) > 1 and not self._fetcher.outage:
+                return False
+            self._fail(subjects[0], error)
         else:
             for subject, value in zip(subjects, found, strict=True):
                 self._settle(subject, value)
-            return
+        return True
+
+    def _call_singly(self, call: Any, subjects: list[Subject], page: Page, part: slice) -> None:
+        """The inputs are decoded afresh, since the failed call may have changed its arrays in place."""
+        page = page.only([part.start <= row < part.stop for row in range(len(page))])
+        columns = [page.values(name) for name in self._inputs]
         for n, subject in enumerate(subjects):
             self._call_on(call, [subject], [[column[n]] for column in columns])
 
@@ -250,14 +259,29 @@ class _Run:
 
 def _one_each(returned: Any, count: int) -> list[Any]:
     """A batch function gives a value for each object, or a dict with such a list for each field."""
-    if isinstance(returned, dict):
+    if isinstance(returned, Mapping):
         columns = [_one_each(column, count) for column in returned.values()]
         return [{key: column[n] for key, column in zip(returned, columns, strict=True)} for n in range(count)]
-    if isinstance(returned, str | bytes) or not hasattr(returned, "__iter__"):
-        raise Invalid(f"a batch function returns a list of results, not {type(returned).__name__}")
+    # A set has no order, and a table would give the names of its columns.
+    if (
+        isinstance(returned, str | bytes | Set)
+        or hasattr(returned, "columns")
+        or not hasattr(returned, "__iter__")
+    ):
+        raise Invalid(
+            f"a batch function returns a list of results, or a dict of lists, not {type(returned).__name__}"
+        )
     if len(found := list(returned)) != count:
         raise Invalid(f"the batch function returned {len(found)} results for {count} objects")
     return found
+
+
+def _raise_if_told_to_stop(error: BaseException) -> None:
+    """Ray answers SIGTERM, as from a node that shuts down, by raising SystemExit in whatever code runs."""
+    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    frames = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, KeyboardInterrupt) or any(frame.f_code is handler for frame, _ in frames):
+        raise error
 
 
 def _traceback(error: BaseException) -> str:

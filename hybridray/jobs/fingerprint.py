@@ -2,23 +2,33 @@
 
 import dis
 import inspect
+import os
 import re
+from argparse import Namespace
+from array import array
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
-from datetime import date, time, timedelta
+from datetime import date, time, timedelta, timezone
 from enum import Enum
 from functools import cached_property, lru_cache, partial
 from numbers import Number
+from operator import attrgetter, itemgetter, methodcaller
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
 from hybridray.jobs.syntax_trees import text_of, within
 
-_PLAIN = (Number, str, bytes, type(None), range, slice, PurePath, Enum, date, time, timedelta, np.generic)
+_PLAIN = (
+    *(Number, str, bytes, type(None), range, slice, PurePath, Enum, UUID, np.generic, np.dtype),
+    *(date, time, timedelta, timezone, ZoneInfo, attrgetter, itemgetter, methodcaller),
+)
 _MUTATORS = {
     *("append", "appendleft", "extend", "insert", "add", "update", "setdefault"),
     *("pop", "popleft", "popitem", "remove", "discard", "clear"),
@@ -73,9 +83,9 @@ class _Describer:
         return self._compound(value)
 
     def _compound(self, value: Any) -> str:
-        if isinstance(value, list | bytearray):
+        if isinstance(value, list | bytearray | deque | array):
             return self.describe(tuple(value))
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and value is not os.environ:
             return self.describe(tuple(value.items()))
         if isinstance(value, partial):
             return self.describe((value.func, value.args, tuple(sorted(value.keywords.items()))))
@@ -92,13 +102,15 @@ class _Describer:
         if (
             type(value).__module__ == self._module
             or is_dataclass(value)
-            or isinstance(value, SimpleNamespace)
+            or isinstance(value, SimpleNamespace | Namespace)
         ):
             state = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
             return self.describe(type(value)) + self._members(state | getattr(value, "__dict__", {}), ".")
         if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
             return f"{value.__name__} {self.describe(getattr(value, '__self__', None))}"
-        return _name(type(value))
+        # Compiled functions, such as `str.upper`, are instances of one type.
+        name = getattr(value, "__qualname__", "") if inspect.isroutine(value) else ""
+        return _name(type(value)) + name
 
     def _function(self, function: FunctionType) -> str:
         code = function.__code__

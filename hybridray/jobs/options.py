@@ -50,6 +50,8 @@ class JobOptions:
     def __post_init__(self) -> None:
         if self.strategy not in STRATEGIES:
             raise Invalid(str(no_such("strategy", self.strategy, STRATEGIES)))
+        if not isinstance(self.prefix, str):
+            raise Invalid(f"prefix is the text that ids start with, not {self.prefix!r}")
         check_count("splits", self.splits, 1)
         check_count("slots_per_node", self.slots_per_node, 1)
         check_count("limit", self.limit, 0)

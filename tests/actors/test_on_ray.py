@@ -96,6 +96,22 @@ def test_a_function_that_always_fails_shows_its_traceback(numbers):
         numbers.extract("n", broken)
 
 
+def test_a_small_job_that_only_fails_shows_its_traceback_too(numbers, capsys):
+    assert numbers.extract("n", lambda blob: blob.sise, limit=3).failed == 3
+    assert "in <lambda>" in capsys.readouterr().err
+
+
+def test_a_worker_that_is_told_to_terminate_counts_against_no_object(numbers, tmp_path):
+    def terminated_once(blob):
+        if number(blob) == 1 and not (tmp_path / "once").exists():
+            (tmp_path / "once").touch()
+            signal.raise_signal(signal.SIGTERM)
+        return 1
+
+    report = numbers.extract("n", terminated_once, limit=4)
+    assert (report.computed, report.errors) == (4, {})
+
+
 def test_a_function_that_cannot_travel_is_refused(numbers):
     lock = threading.Lock()
     with pytest.raises(hr.Invalid, match="cannot be sent"):

@@ -79,6 +79,7 @@ def test_export_stats_and_verify(run, tmp_path):
         ("scan archive files --where size>'big'", 1, "'size' is of type Integer"),
         ("extract archive files ced", 1, "did you mean 'cedd'"),
         ("extract archive files n --function nothing:f", 1, "no module 'nothing'"),
+        ("extract archive files n --function ./job:f", 1, "ends in .py"),
         ("extract archive files cedd --strategy best", 2, "etb"),
         ("extract archive files cedd --memory lots", 2, "4GiB"),
         ("extract archive files cedd --init [1]", 2, "JSON object"),
@@ -91,6 +92,33 @@ def test_a_mistake_gets_a_message_and_makes_nothing(run, tmp_path, arguments, st
     assert (done.status, done.out) == (status, "")
     assert message in done.err
     assert sorted(os.listdir(tmp_path)) == ["archive", "source"]
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "message"),
+    [
+        ("script.py", "raise SystemExit(0)", "exits when it is imported"),
+        ("deep.py", "import json\njson.loads('x')", 'deep.py", line 2'),
+        ("unfinished.py", "def f(", 'unfinished.py", line 1'),
+        ("job.v2.py", "f = len", "rename it"),
+    ],
+)
+def test_a_module_that_cannot_be_imported_says_why(run, tmp_path, file, source, message):
+    (tmp_path / file).write_text(source)
+    done = run("extract", "archive", "files", "n", "--function", f"{file}:f")
+    assert (done.status, message in done.err, "importlib" in done.err) == (1, True, False)
+
+
+@pytest.mark.slow
+def test_the_demo_runs_on_drawn_pictures_and_on_the_users_folders(run, ray_cluster, folder, tmp_path):
+    drawn = run("demo", "--", "")  # as `make demo` runs it
+    assert (drawn.status, "\n200 added" in drawn.out, "\n200 computed (" in drawn.out) == (0, True, True)
+    assert drawn.out.count("(144)") == 5
+    pictures = sorted((tmp_path / "hybridray-demo/samples").rglob("*.jpg"))
+    for name, picture in zip(["my photos", "others"], pictures, strict=False):
+        folder({"IMG_0001.JPG": picture.read_bytes(), "notes.txt": b""}, name)
+        assert "\n1 computed, 1 not applicable (" in run("demo", name).out
+    assert "\n0 computed, 1 up to date" in run("demo", "my photos").out
 
 
 def test_a_closed_pipe_ends_it_quietly(run, folder):

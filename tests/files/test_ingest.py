@@ -203,7 +203,23 @@ def test_a_large_file_that_shrinks_while_it_is_read_fails_alone(warehouse, folde
     assert contents(warehouse["files"]) == {"a": b"1"}
 
 
-@pytest.mark.parametrize("prefix", ["/abs", "../up", "a//b", "."])
+def test_a_large_file_that_is_rewritten_while_it_is_read_is_not_stored(warehouse, folder, monkeypatch):
+    source, real = aged(folder({"disk.img": bytes(11 << 20)})), reading._Watched.read
+
+    def read_and_rewrite(file, size):
+        if file.tell():
+            with open(source / "disk.img", "r+b") as image:
+                image.write(b"\1" * (11 << 20))
+        return real(file, size)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(reading._Watched, "read", read_and_rewrite)
+        assert "changed while" in warehouse.ingest("files", source).errors["disk.img"]
+    assert len(warehouse["files"]) == 0
+    assert warehouse.ingest("files", source).added == 1
+
+
+@pytest.mark.parametrize("prefix", ["/abs", "../up", "a//b", ".", 2019, None])
 def test_a_prefix_is_a_relative_folder(warehouse, folder, prefix):
     with pytest.raises(hr.Invalid, match="prefix"):
         warehouse.ingest("files", folder({"a": b""}), prefix=prefix)

@@ -235,6 +235,7 @@ def test_where_prefix_and_limit(numbers):
         ("n", number, {"inputs": "dta"}, "did you mean 'data'"),
         ("n", number, {"strategy": "best"}, "etb"),
         ("n", number, {"splits": 0}, "at least 1"),
+        ("n", number, {"prefix": 2019}, "prefix is the text"),
         ("n", number, {"returns": "Vectr"}, "Vector"),
         ("n", number, {"where": "size >"}, "ends too early"),
         ("n", number, {"split": 2}, "did you mean 'splits'"),

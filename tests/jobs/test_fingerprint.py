@@ -141,3 +141,29 @@ def test_a_file_edited_after_its_import_does_not_pass_for_the_running_code(load)
     with open(module.__file__, "w") as file:
         file.write(edited)
     assert prints(module)[1] != prints(load(edited))[1]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "[str.upper, str.lower][N]",
+        "operator.itemgetter(N)",
+        "operator.methodcaller('read', N)",
+        "argparse.Namespace(threshold=N)",
+        "collections.deque([N])",
+        "np.dtype(['f4', 'f8'][N])",
+        "datetime.timezone(datetime.timedelta(hours=N))",
+    ],
+)
+def test_settings_in_the_standard_librarys_objects_count(load, template):
+    source = "import argparse, collections, datetime, operator\nimport numpy as np\n"
+    source += f"setting = {template}\nsubject = [lambda x: (x, setting)]"
+    one, same, other = (prints(load(source.replace("N)", f"{n})").replace("N]", f"{n}]"))) for n in (0, 0, 1))
+    assert one == same != other
+
+
+def test_the_environment_does_not_count(load, monkeypatch):
+    module = load("from os import environ\nsubject = [lambda x: environ['TOKEN']]")
+    before = prints(module)
+    monkeypatch.setenv("ANOTHER_SHELL", "1")
+    assert prints(module) == before

@@ -1,0 +1,106 @@
+"""Functions that misbehave, and calls that are mistaken."""
+
+import signal
+import sys
+from collections import UserDict
+from functools import partial
+
+import pyarrow as pa
+import pytest
+
+import hybridray as hr
+
+
+@pytest.fixture
+def numbers(stored):
+    files = stored({f"{n:02}": b"%d" % n for n in range(10)})
+    files.extract = partial(files.extract, in_process=True)
+    return files
+
+
+def number(blob):
+    return int(blob.read())
+
+
+def column(collection, name):
+    return [each[name] for each in collection]
+
+
+def test_a_failed_batch_leaves_no_mark_on_the_inputs_of_its_retries(numbers):
+    def shifted(vectors):
+        for vector in vectors:
+            vector += 100
+        assert [103] not in vectors
+        return vectors
+
+    numbers.extract("vector", lambda blob: [number(blob)])
+    numbers.extract("shifted", shifted, inputs="vector", batch_size=4, splits=1)
+    found = [None if each is None else each[0] for each in column(numbers, "shifted")]
+    assert found == [100, 101, 102, None, *range(104, 110)]
+
+
+def test_a_batch_result_must_be_in_the_order_of_its_objects(numbers):
+    numbers.extract("a", lambda sizes: UserDict(size=sizes), inputs="size", batch_size=4)
+    assert column(numbers, "a.size") == [1] * 10
+    for name, batch in {"b": set, "c": lambda paths: pa.table({"path": paths})}.items():
+        report = numbers.extract(name, lambda paths, batch=batch: batch(paths), inputs="path", batch_size=4)
+        assert (report.computed, "a list of results" in report.errors["00"]) == (0, True)
+
+
+@pytest.mark.parametrize("batch_size", [None, 4])
+@pytest.mark.parametrize("kind", [SystemExit, MemoryError, BaseException])
+def test_whatever_a_function_raises_fails_only_its_object(numbers, kind, batch_size):
+    def raising(given):
+        if "03" in given:
+            raise kind("no")
+        return given
+
+    report = numbers.extract("n", raising, inputs="path", batch_size=batch_size)
+    assert (report.computed, report.errors) == (9, {"03": f"{kind.__name__}: no"})
+
+
+@pytest.mark.parametrize("batch_size", [None, 4])
+def test_an_order_to_terminate_counts_against_no_object(numbers, batch_size):
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(number))  # as Ray's handlers do
+    try:
+        with pytest.raises(SystemExit):
+            numbers.extract("n", lambda _: signal.raise_signal(signal.SIGTERM), batch_size=batch_size)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert numbers.errors("n") == {}
+
+
+def test_a_broken_edit_does_not_cost_the_earlier_results(stored):
+    class Unbuildable:
+        def __init__(self):
+            sys.exit("no model")
+
+        __call__ = number
+
+    files = stored({f"{n:03}": b"%d" % n for n in range(500)})
+    extract = partial(files.extract, "n", in_process=True, if_changed="recompute")
+    extract(number)
+    with pytest.raises(hr.JobFailed, match="no model"):
+        extract(Unbuildable, returns={"other": int})
+    assert (column(files, "n"), "n.other" in files.features) == (list(range(500)), False)
+    with pytest.raises(hr.JobFailed, match="sise"):
+        extract(lambda blob: blob.sise)
+    assert extract(number).up_to_date > 400
+    assert column(files, "n") == list(range(500))
+
+    extract(as_dict := lambda blob: {"value": number(blob)})
+    with pytest.raises(hr.JobFailed, match="no model"):
+        extract(Unbuildable)
+    extract(as_dict)  # its fields were dropped, so they must not pass for up to date
+    assert column(files, "n.value") == list(range(500))
+
+
+def test_a_wrong_declared_type_can_be_taken_back(numbers):
+    assert numbers.extract("n", number, returns="String").failed == 10
+    assert numbers.extract("n", number).computed == 10
+
+
+def test_a_rerun_says_how_to_try_failures_again(numbers, capsys):
+    for earlier in (False, True):
+        numbers.extract("n", lambda blob: 1 / number(blob))
+        assert ("1 object failed in an earlier run" in capsys.readouterr().err) == earlier
