@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -32,6 +33,8 @@ except ImportError as error:
 
 def to_dataset(storage: Storage, selection: Selection, options: JobOptions) -> Dataset:
     """The objects are chosen now, and their features are read when the dataset runs."""
+    selection = replace(selection, needs_inputs=False)
+    selection.pages(storage)  # refuses an unknown feature before Ray starts
     cluster.connect(lambda _: None)
     slots = max(1, sum(node.slots for node in nodes_for(options)))
     splits = planner.plan(storage, Request(selection, options.strategy, slots, options.splits)).splits

@@ -1,9 +1,10 @@
 """The arguments that several commands take."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -28,6 +29,13 @@ def _size(text: str) -> int:
         raise BadParameter("give a size such as 4GiB") from None
 
 
+def _settings(text: str) -> dict[str, Any]:
+    try:
+        return dict(**json.loads(text))
+    except (ValueError, TypeError):
+        raise BadParameter("""give a JSON object, as in '{"model": "small"}'""") from None
+
+
 WarehousePath = Annotated[str, Argument(metavar="WAREHOUSE", help="The warehouse's folder.")]
 CollectionName = Annotated[str, Argument(metavar="COLLECTION")]
 AnyCollection = Annotated[str | None, Argument(metavar="[COLLECTION]", help="By default, each in turn.")]
@@ -41,6 +49,7 @@ Limit = Annotated[int | None, Option(min=0, help="At most this many objects.")]
 StrategyName = Annotated[Strategy, Option(help="Balance predicted time, bytes or key ranges.")]
 Splits = Annotated[int | None, Option(min=1, help="How many splits; by default, several for each slot.")]
 SlotsPerNode = Annotated[int | None, Option(min=1, help="By default, a node's CPUs.")]
+Init = Annotated[Any, Option(parser=_settings, metavar="JSON", help="A class's arguments.")]
 Inputs = Annotated[str | None, Option(help="The features that the function gets, separated by commas.")]
 InProcess = Annotated[bool, Option("--in-process", help="Run without Ray, for debugging.")]
 Cpus = Annotated[float | None, Option(min=0, help="CPUs for each slot.")]

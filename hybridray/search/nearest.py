@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from hybridray.errors import Invalid, WrongType, no_such
+from hybridray.jobs.options import check_count
 from hybridray.model import values
 from hybridray.model.text import to_text
 from hybridray.model.types import DataType, Feature
@@ -25,8 +26,9 @@ STEP_ELEMENTS = 1 << 18  # compared at a time, so that they stay in the processo
 def nearest(
     opening: Opening, data_type: DataType, name: str, vector: object, k: int, metric: str | None
 ) -> list[tuple[str, float]]:
+    check_count("k", 0 if k is None else k, 1)
     feature, storage = vector_feature(data_type, name), opening.storage
-    if (metric := metric or _default_metric(feature)) not in METRICS:
+    if (metric := metric or METRIC_OF_BUILT_IN.get(maker_of(feature), "cosine")) not in METRICS:
         raise Invalid(str(no_such("metric", metric, METRICS)))
     query, measure = _query(vector, name), METRICS[metric]
     if feature.type is None:
@@ -48,10 +50,9 @@ def vector_feature(data_type: DataType, name: str) -> Feature:
     return feature
 
 
-def _default_metric(feature: Feature) -> str:
-    """A stored feature, such as one that was loaded, is known by its name."""
-    maker = feature.derivation.fingerprint.partition(" ")[0] if feature.derivation else feature.name
-    return METRIC_OF_BUILT_IN.get(maker, "cosine")
+def maker_of(feature: Feature) -> str:
+    """The name of the built-in extractor, if it is one's. A stored feature is known by its own name."""
+    return feature.derivation.fingerprint.partition(" ")[0] if feature.derivation else feature.name
 
 
 def _query(vector: object, name: str) -> Array:

@@ -1,0 +1,126 @@
+"""`hybridray similar`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+from hybridray import features
+from hybridray.cli import arguments as given
+from hybridray.cli import output
+from hybridray.cli.arguments import id_in, opened
+from hybridray.cli.modules import load_function
+from hybridray.cli.output import Format
+from hybridray.errors import Invalid, NotFound
+from hybridray.jobs.extractor import Extractor
+from hybridray.model.types import ID, DataType, Feature
+from hybridray.model.values import Kind
+
+
+def similar(
+    warehouse: given.WarehousePath,
+    collection: given.CollectionName,
+    id: Annotated[
+        str | None, Argument(metavar="[ID]", help="An object, which is left out of the list.")
+    ] = None,
+    image: Annotated[
+        Path | None, Option(metavar="FILE", help="A file to search for, in place of an id.")
+    ] = None,
+    feature: Annotated[str | None, Option(help="A Vector; by default the only one, or else cedd.")] = None,
+    k: Annotated[int, Option("-k", "--limit", min=1, help="How many to list.")] = 10,
+    metric: Annotated[
+        str | None,
+        Option(help="tanimoto (the default for cedd), hamming (phash), cosine (others) or euclidean."),
+    ] = None,
+    function: Annotated[
+        str | None, Option(help="For --image: your own extractor, as MODULE:NAME or FILE.py:NAME.")
+    ] = None,
+    init: given.Init = None,
+    batch_size: Annotated[int | None, Option(min=1, help="As for extract: the function takes lists.")] = None,
+    format: given.OutputFormat = Format.TABLE,
+    as_json: given.JsonLines = False,
+) -> None:
+    """List the objects that are nearest to one of them, or to an image file."""
+    if (id is None) == (image is None):
+        raise BadParameter("give either an object's id, or --image FILE")
+    with opened(warehouse, collection) as objects:
+        searched = _searched(objects._type(), feature)
+        if image:
+            extractor = Extractor(_function(objects._type(), searched, function), init or {}, batch_size)
+            vector = _vector_of(image, extractor, searched)
+        else:
+            id = id_in(objects, id or "")
+            if id not in objects and Path(id).is_file():
+                raise NotFound(f"{collection} has no object {id!r}; to search for that file, give --image")
+            if (vector := objects[id][searched.name]) is None:
+                raise NotFound(f"{id!r} has no {searched.name!r}: it is absent, failed or stale")
+        found = [
+            each for each in objects.nearest(searched.name, vector, k + 1, metric=metric) if each[0] != id
+        ]
+    output.print_rows(Format.JSONL if as_json else format, [ID, "distance"], found[:k])
+
+
+def _searched(data_type: DataType, name: str | None) -> Feature:
+    from hybridray.search.nearest import vector_feature  # pyarrow is slow to import
+
+    vectors = [key for key, each in data_type.features.items() if each.type and each.type.kind is Kind.VECTOR]
+    if name or len(vectors) == 1 or "cedd" in vectors:
+        return vector_feature(data_type, name or ("cedd" if "cedd" in vectors else vectors[0]))
+    if vectors:
+        raise Invalid(f"give --feature: {data_type.name} has the vectors {', '.join(vectors)}")
+    raise Invalid(f"{data_type.name} has no Vector to search; `hybridray extract` computes one, such as cedd")
+
+
+def _function(data_type: DataType, feature: Feature, reference: str | None) -> Any:
+    from hybridray.search.nearest import maker_of
+
+    if reference is None and (reference := maker_of(feature)) not in features.__all__:
+        raise Invalid(f"to search {feature.name!r} for a file, give its extractor as --function MODULE:NAME")
+    inputs = feature.derivation.inputs if feature.derivation else ()
+    if len(inputs) > 1 or any(name == ID or not data_type.features[name].is_blob for name in inputs):
+        raise Invalid(f"{feature.name!r} is computed from {', '.join(inputs)}, and not from one file")
+    return load_function(reference)
+
+
+def _vector_of(path: Path, extractor: Extractor, feature: Feature) -> Any:
+    if not path.is_file():
+        raise NotFound(f"there is no file {path}")
+    extractor.check(["data"])
+    stored = feature.derivation.fingerprint if feature.derivation else None
+    if stored and not stored.startswith("version ") and stored != extractor.fingerprint:
+        output.complain(
+            f"{feature.name!r} was computed by another function or settings; distances may mislead"
+        )
+    field = feature.name.partition(".")[2]
+    try:
+        with redirect_stdout(sys.stderr):
+            result = extractor.call([_File(path)] if extractor.batch_size else _File(path))
+        if extractor.batch_size:
+            result = {field: result[field][0]} if isinstance(result, dict) else next(iter(result))
+        return result[field] if field else result
+    except Exception as error:
+        raise Invalid(f"{path} gives no {feature.name!r}: {error or type(error).__name__}") from error
+
+
+class _File:
+    """A file, as an extractor reads a blob."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.size = path.stat().st_size
+
+    def read(self) -> bytes:
+        return self._path.read_bytes()
+
+    def open(self) -> IO[bytes]:
+        return self._path.open("rb")
+
+    @contextmanager
+    def as_path(self) -> Iterator[Path]:
+        yield self._path
+
+
+COMMANDS: list[Callable[..., None]] = [similar]

@@ -1,0 +1,51 @@
+"""What a manifest's clear dates and numbers prove about those that could be read in two ways."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+
+from hybridray.manifests import dates, numbers
+from hybridray.manifests.manifest import Manifest
+from hybridray.model.values import Kind
+
+_SHOWN_BY = {
+    Kind.DATETIME: dates.order_shown_by,
+    Kind.INTEGER: numbers.mark_shown_by,
+    Kind.DOUBLE: numbers.mark_shown_by,
+}
+
+
+class Habits:
+    """The manifest is read for this once, when the first value is in doubt."""
+
+    def __init__(self, manifest: Manifest, kind_of: Callable[[str], Kind | None]) -> None:
+        self._manifest = manifest
+        self._kind_of = kind_of
+
+    def date_order(self, column: str) -> str | None:
+        return _only(self._shown[column])
+
+    def decimal_mark(self, column: str, used: str) -> str | None:
+        """The column decides, or else the other columns. Failing both, a file with commas has points."""
+        if marks := self._shown[column] or self._marks:
+            return _only(marks)
+        is_usual = (used == ".") != (self._kind_of(column) is Kind.INTEGER)  # 1.234, or a whole 1,234
+        return "." if is_usual and self._manifest.delimiter != ";" else None
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {".", ","} & {each for shown in self._shown.values() for each in shown}
+
+    @cached_property
+    def _shown(self) -> defaultdict[str, set[str]]:
+        shown: defaultdict[str, set[str]] = defaultdict(set)
+        for _, header, cells in self._manifest.rows():
+            for column, cell in zip(header, cells, strict=False):
+                kind = self._kind_of(column)
+                if kind in _SHOWN_BY and isinstance(cell, str) and (found := _SHOWN_BY[kind](cell)):
+                    shown[column].add(found)
+        return shown
+
+
+def _only(found: set[str]) -> str | None:
+    return next(iter(found)) if len(found) == 1 else None

@@ -1,0 +1,72 @@
+"""What the readers of the three formats have in common."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from hybridray.errors import Invalid
+
+FORMATS = ("csv", "jsonl", "parquet")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+DECIMAL_MARKS = (".", ",")
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    existing: bool = False
+    allow_outside: bool = False
+    columns: Mapping[str, str | None] = field(default_factory=dict)  # a feature for each, or None to skip it
+    format: str | None = None
+    encoding: str | None = None
+    dates: str | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in ("format", FORMATS), ("dates", DATE_ORDERS), ("decimal", DECIMAL_MARKS):
+            if (given := getattr(self, name)) not in (None, *choices):
+                raise Invalid(f"{name} is {' or '.join(map(repr, choices))}, not {given!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise Invalid(f"{self.encoding!r} is not an encoding of text, as cp1252 and utf-16 are") from None
+
+
+class Row(NamedTuple):
+    place: int  # the line that it starts on, or its number
+    header: tuple[str, ...]
+    cells: Sequence[Any]  # None is empty
+
+
+class Manifest:
+    """It can be read more than once."""
+
+    UNIT: ClassVar[str] = "line"
+
+    def __init__(self, path: Path, options: LoadOptions) -> None:
+        self.path = path
+        self.options = options
+        self.delimiter = ","
+        self.header: Row | None = None  # if all rows share one
+        self.skipped: dict[int, str] = {}  # lines that hold text, and no row
+
+    def rows(self) -> Iterator[Row]:
+        raise NotImplementedError
+
+    def lines(self, newline: str) -> Iterator[str]:
+        encoding = self.options.encoding or "utf-8"
+        with self.path.open(encoding=encoding, errors="surrogateescape", newline=newline) as file:
+            number = 0
+            try:
+                for number, line in enumerate(file, 1):
+                    if not line.isascii():
+                        line.encode()  # finds the line that a strict decoder, reading ahead, could not name
+                    yield line.removeprefix("\ufeff")
+            except UnicodeError:
+                raise self.refusal(
+                    max(number, 1),
+                    f"this is not {encoding} text; save it as UTF-8, or give its encoding, such as cp1252 or utf-16",
+                ) from None
+
+    def refusal(self, place: int, cause: str) -> Invalid:
+        return Invalid(f"{self.path.name}, {self.UNIT} {place}: {cause}")
