@@ -90,6 +90,8 @@ class RaySlots:
                 answers[name] = ray.get(answer, timeout=max(0, deadline - time.monotonic()))
             except exceptions.RayError as error:
                 answers[name] = Lost(f"node {name} did not answer ({type(error).__name__})")
+                ray.cancel(answer, force=True)
+        self._nodes = nodes_for(self._options)
         return answers
 
     def plan(self, request: Request) -> Plan:

@@ -3,7 +3,7 @@ size, and leaves the function free to change them afterwards."""
 
 import io
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
@@ -46,8 +46,9 @@ class Freezer:
             return pickle.loads(value)
         return _Unpickler(io.BytesIO(value), self.classes).load()
 
-    def thawed(self, values: Iterable[Any]) -> Iterator[Any]:
-        return map(self.thaw, values)
+    def thawed(self, values: list[Any]) -> Iterator[Any]:
+        """Looking for a pickle among them is several times faster than a call for each."""
+        return map(self.thaw, values) if bytearray in map(type, values) else iter(values)
 
 
 class _Pickler(pickle.Pickler):

@@ -18,6 +18,7 @@ from hybridray.mapreduce import leftovers
 from hybridray.mapreduce.freezer import Freezer
 from hybridray.mapreduce.into import Into
 from hybridray.mapreduce.mapping import Mapping
+from hybridray.mapreduce.phases import Phases
 from hybridray.mapreduce.recipe import Recipe
 from hybridray.mapreduce.report import MapReduceReport
 from hybridray.mapreduce.scheduler import Scheduler
@@ -33,7 +34,7 @@ from hybridray.objects.storage import Storage
 from hybridray.progress import Progress, counted
 from hybridray.strategies import Timing
 
-_SIZED = (Kind.STRING, Kind.VECTOR, Kind.MATRIX)
+_SIZED = (Kind.STRING, Kind.VECTOR, Kind.MATRIX, Kind.MAP)
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class MapReduce:
         with ExitStack() as stack:
             lease = Lease(metastore)
             stack.callback(lease.release)
-            progress = stack.enter_context(Progress("map/reduce", "objects", self.options.progress))
+            progress = stack.enter_context(Phases(self.options.progress))
             slots = open_slots(progress)
             with closing(slots):  # first, so that no task is left to write more files
                 leftovers.sweep(metastore, slots)
@@ -100,7 +101,7 @@ class MapReduce:
         return Output(given.output, given.mode, name)
 
     def _run(
-        self, setup: Setup, slots: Slots, target: Target, progress: Progress
+        self, setup: Setup, slots: Slots, target: Target, progress: Phases
     ) -> tuple[Scheduler, MapReduceReport]:
         recipe, options, selection, started = self.recipe, self.options, self.selection, cells.now()
         nodes, count = slots.size()
@@ -149,11 +150,12 @@ def _prove(spill: Spill, slots: Slots) -> None:
     if not spill.shared:
         return
     spill.make(slots.home)
-    hosts = slots.nodes()
+    answers, hosts = slots.ask_others(spill.fault), slots.nodes()
+    silent = f"did not answer when asked for the shared folder {spill.root}"  # as with a mount that hangs
     faults = [
-        f"node {node} ({hosts.get(node, 'just joined')}) {fault}"
-        for node, fault in slots.ask_others(spill.fault).items()
-        if fault and not isinstance(fault, Lost)  # each task looks for itself too
+        f"node {node} ({hosts[node]}) {silent if isinstance(fault, Lost) else fault}"
+        for node, fault in answers.items()
+        if fault and node in hosts
     ]
     if faults:
         raise JobFailed("; ".join(faults) + ". Mount it on every node, or spill to 'local'")

@@ -56,9 +56,9 @@ class Pairs:
         assert reducer
         for _, groups in groupby(merged, itemgetter(0)):
             _, _, key, first = next(groups)
-            values = chain(first, chain.from_iterable(map(itemgetter(3), groups)))  # noqa: B031
+            lists = chain([first], map(itemgetter(3), groups))  # noqa: B031
             try:
-                emit(pairs_from(reducer(key, thawed(values))))
+                emit(pairs_from(reducer(key, chain.from_iterable(map(thawed, lists)))))
             except FAULTS as error:
                 raise failure("reducer", f"the key {shown(key)}", error) from error
 

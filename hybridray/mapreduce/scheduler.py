@@ -11,6 +11,7 @@ from hybridray.jobs.patience import Patience
 from hybridray.jobs.planner import Split
 from hybridray.jobs.slots import Lost, Slots
 from hybridray.mapreduce.mapping import Mapping, MapTask
+from hybridray.mapreduce.phases import Phases
 from hybridray.mapreduce.recipe import MOST_REDUCERS
 from hybridray.mapreduce.reducing import ReduceTask, Reducing
 from hybridray.mapreduce.runs import Run, Share, hashed_shares, ranged_shares
@@ -18,7 +19,6 @@ from hybridray.mapreduce.shuffle import InputLost, Traffic
 from hybridray.mapreduce.targets import Place
 from hybridray.mapreduce.tasks import Outcome
 from hybridray.model.text import to_text
-from hybridray.progress import Progress, counted
 
 DEATHS_TO_CONVICT = 2  # one may be chance, or a neighbour's hunger for memory
 KILLERS_TO_STOP = 3
@@ -31,7 +31,7 @@ class Scheduler:
     """One attempt at each task is accepted. Reducers start only while every map has an accepted one."""
 
     def __init__(
-        self, slots: Slots, job: Mapping, deliver: Callable[[Place, Outcome], None], progress: Progress
+        self, slots: Slots, job: Mapping, deliver: Callable[[Place, Outcome], None], progress: Phases
     ) -> None:
         self._slots, self._job, self._deliver, self._progress = slots, job, deliver, progress
         self._recipe = job.setup.recipe
@@ -63,7 +63,7 @@ class Scheduler:
             raise JobFailed(f"the key columns must have one type, and had {' and '.join(sorted(key_types))}")
         self._waiting_shares.extend(((n,), share) for n, share in enumerate(self._shares()))
         if self._waiting_shares:
-            self._progress.say(f"reducing in {counted(len(self._waiting_shares), 'task')}")
+            self._progress.begin_reducing(len(self._waiting_shares))
         self._drain()
 
     def classes(self) -> dict[str, object]:
@@ -78,7 +78,10 @@ class Scheduler:
                 time.sleep(self._patience.pause())
             for task, result in self._slots.finished():
                 self._running -= 1
-                self._lost(task, result) if isinstance(result, Lost) else self._finished(task, result)
+                if isinstance(result, Lost):
+                    self._lost(task, result)
+                else:
+                    self._finished(task, result)
             if self._waiting_shares or not self._reducing:
                 self._forget_dead_nodes()
 
@@ -141,6 +144,7 @@ class Scheduler:
             self.maps[task.place], self._runs = outcome, None
         else:
             self.reduces[task.place] = outcome
+            self._progress.one_reduced()
 
     def _lost(self, task: MapTask | ReduceTask, lost: Lost) -> None:
         if not lost.worker_died:

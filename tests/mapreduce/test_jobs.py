@@ -12,6 +12,7 @@ import pytest
 
 import hybridray as hr
 from hybridray.jobs import patience
+from hybridray.jobs.slots import Lost, OwnProcess
 from hybridray.mapreduce import count
 
 
@@ -273,6 +274,13 @@ def test_the_configuration_gives_the_default_spill(numbers, warehouse, mode):
     (warehouse.path / "hybridray.toml").write_text('spill = "shared"')
     with pytest.raises(hr.Invalid, match=r"hybridray\.toml.*shared:DIR"):
         hr.open(warehouse.path)
+
+
+def test_a_node_that_is_silent_about_the_shared_folder_is_named(numbers, job, spill, monkeypatch):
+    monkeypatch.setattr(OwnProcess, "ask_others", lambda *_: {"hung": Lost(""), "dead": Lost("")})
+    monkeypatch.setattr(OwnProcess, "nodes", lambda _: {"hung": "c17"})
+    with pytest.raises(hr.JobFailed, match=rf"^node hung \(c17\) did not answer .* {spill}\. Mount"):
+        job(numbers, lambda file: pytest.fail("it ran"), total, spill=f"shared:{spill}")
 
 
 def test_a_full_disk_is_named_and_a_rerun_completes(numbers, job, spill, monkeypatch):
