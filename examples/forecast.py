@@ -27,7 +27,7 @@ def roll_up(samples):
     return samples.reshape(-1, HOUR).mean(axis=1, dtype=float)
 
 
-def fit(hours, steps=14):
+def fit(hours, steps=12):
     """Holt-Winters with a damped trend and a daily season, for every smoothing on a grid at once.
 
     Each is scored by how well it foresaw each next day, and their forecasts are averaged by likelihood.

@@ -12,7 +12,7 @@ FAMILY = 8  # bytes at the start of a key
 DIMENSIONS = 64
 CANDIDATES = 8
 LARGEST = 1e17  # whose square, summed over a key, still fits in a float32
-LINKS, BREADTH_TO_ADD, BREADTH_TO_SEARCH = 12, 32, 24
+LINKS, BREADTH_TO_ADD, BREADTH_TO_SEARCH = 16, 64, 32
 
 
 def key_for(family: bytes, signature: np.ndarray) -> bytes:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hybridray.model import cells
+from hybridray.model import cells, values
 from hybridray.similarity.index import Index, key_for
-from hybridray.similarity.packing import pack, unpack
+from hybridray.similarity.packing import pack, pack_numbers, unpack
 from hybridray.similarity.settings import Summary
 from hybridray.stores.metastore import Cell, Metastore
 
@@ -63,11 +63,11 @@ class Representatives:
     def nearest(
         self, metastore: Metastore, summary: Summary, distance: Callable[[np.ndarray, np.ndarray], float]
     ) -> Neighbour | None:
-        ids, found = self._index.candidates(key_for(*summary)), []
+        ids, signature, found = self._index.candidates(key_for(*summary)), summary.signature, []
         for id, packed in zip(ids, self._read(metastore, SIGNATURE, ids), strict=True):
             if packed is None:
                 self._forget(id)
-            elif (apart := distance(summary.signature, unpack(packed))) < math.inf:
+            elif (apart := distance(signature, values.decode(packed).reshape(signature.shape))) < math.inf:
                 found.append((apart, id))
         for apart, id in sorted(found):
             if kept := self._read(metastore, RESULT, [id])[0]:
@@ -78,7 +78,7 @@ class Representatives:
         if id not in self._used:
             key, self._used[id] = key_for(*summary), cells.timestamp()
             self._index.add(id, key)
-            signature, result = pack(summary.signature), pack(list(kept))
+            signature, result = pack_numbers(summary.signature), pack(list(kept))
             self.unwritten[id] = {USED: self._used[id], KEY: key, SIGNATURE: signature, RESULT: result}
 
     def touch(self, id: bytes) -> None:
