@@ -1,19 +1,20 @@
 """Parses `where=` into a predicate whose names and types are checked against a data type."""
 
-import reprlib
-from collections.abc import Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 from lark import Token, Transformer, v_args
-from lark.exceptions import VisitError
 
 from hybridray.errors import Invalid, WrongType
 from hybridray.language import predicates
-from hybridray.language.predicates import COMPARATORS, Filter, Junction, Not, Predicate
-from hybridray.language.syntax import name_of, parse
-from hybridray.model import values
+from hybridray.language.leaves import Leaves, transformed
+from hybridray.language.predicates import COMPARATORS, Filter, Junction, Linked, Not, Predicate
+from hybridray.language.statements import Condition, Name, Value
+from hybridray.language.syntax import parse
+from hybridray.language.text import Text
+from hybridray.model import paths, values
 from hybridray.model.types import ID, DataType
 from hybridray.model.values import Kind
 
@@ -29,61 +30,73 @@ _COMPARED_AS = {
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
+Operand = Name | Value
+
 
 def parse_filter(text: str, params: Sequence[object], data_type: DataType) -> Filter:
-    if isinstance(params, str | bytes | Mapping | Set) or not isinstance(params, Sized):
-        raise Invalid(f"params is a list with a value for each '?', not {reprlib.repr(params)}")
-    tree = parse(text, "predicate")
-    marks = sorted(mark.start_pos or 0 for mark in tree.scan_values(_is_parameter))
-    if len(marks) != len(params):
-        raise Invalid(f"the filter has {len(marks)} '?' marks, but {len(params)} parameters were given")
-    builder = _Builder(data_type, dict(zip(marks, params, strict=True)))
-    try:
-        return Filter(builder.transform(tree), tuple(builder.features))
-    except VisitError as error:
-        raise error.orig_exc from None
+    tree = parse(source := Text(text), "predicate")
+    return checked(transformed(Leaves(source, tree, params), tree), source, data_type)
 
 
-def _is_parameter(leaf: object) -> bool:
-    return isinstance(leaf, Token) and leaf.type == "PARAMETER"
+def checked(condition: Condition, source: Text, data_type: DataType) -> Filter:
+    builder = _Builder(source, data_type)
+    return Filter(transformed(builder, condition), tuple(builder.features))
 
 
 @dataclass(frozen=True)
-class _Name:
+class _Feature:
     name: str
     kind: Kind | None
     type_name: str
 
     @property
+    def is_linked(self) -> bool:
+        """A link can lead to any collection, so the type is known only with the value."""
+        return paths.past_link(self.name) is not None
+
+    @property
     def compared_as(self) -> Kind | None:
-        """None for a derived feature that has no values yet, which any comparison suits."""
+        """None for a feature whose type is not known yet, which any comparison suits."""
         if self.kind not in _COMPARED_AS and (self.kind or self.type_name != "unknown"):
-            raise WrongType(f"feature {self.name!r} is of type {self.type_name}: only IS NULL can test it")
+            hint = f", or name a column, as in {self.name}['a']" if self.kind is Kind.MAP else ""
+            raise WrongType(
+                f"feature {self.name!r} is of type {self.type_name}: only IS NULL can test it{hint}"
+            )
         return self.kind and _COMPARED_AS[self.kind]
 
     def suited(self, constant: object) -> object:
         if constant is None:
             raise Invalid(f"nothing equals NULL: write {self.name} IS NULL")
-        if self.kind is None or (kind := self.compared_as) is None:
+        if self.is_linked and (kind := values.kind_of(constant, self.name)) in _COMPARED_AS:
+            return values.decode(values.encode(kind, constant, self.name))
+        if self.kind is None or (compared_as := self.compared_as) is None:
             return constant
         try:
-            suited = values.decode(values.encode(kind, constant, self.name))
+            suited = values.decode(
+                values.encode(Kind.LINK if self._is_link(constant) else compared_as, constant, self.name)
+            )
         except WrongType:
-            if kind is self.kind:
+            if compared_as is self.kind:
                 raise
             raise values.refusal(self.kind, constant, self.name) from None
-        if kind is Kind.DOUBLE and isinstance(constant, Integral):
+        if compared_as is Kind.DOUBLE and isinstance(constant, Integral):
             return int(constant)  # a double would round a large one
         return suited
+
+    def _is_link(self, constant: object) -> bool:
+        return self.kind is Kind.LINK and not isinstance(constant, str)
 
 
 @v_args(inline=True)
 class _Builder(Transformer[Token, Predicate]):
-    def __init__(self, data_type: DataType, parameters: dict[int, object]) -> None:
+    def __init__(self, source: Text, data_type: DataType) -> None:
         super().__init__(visit_tokens=False)
+        self._source = source
         self._data_type = data_type
-        self._parameters = parameters
         self.features: dict[str, None] = {}
+
+    def where(self, part: Predicate) -> Predicate:
+        return part
 
     def predicate(self, *parts: Predicate) -> Predicate:
         return Junction(True, parts)
@@ -91,74 +104,73 @@ class _Builder(Transformer[Token, Predicate]):
     def conjunction(self, *parts: Predicate) -> Predicate:
         return Junction(False, parts)
 
-    def negate(self, part: Predicate) -> Predicate:
+    def negate(self, word: Token, part: Predicate) -> Predicate:
         return Not(part)
 
-    def compare(self, left: object, comparator: str, right: object) -> Predicate:
-        if not isinstance(left, _Name):
-            left, comparator, right = right, _MIRRORED.get(comparator, comparator), left
-        feature = _feature(left)
-        kind = feature.compared_as
-        if not isinstance(right, _Name):
-            return predicates.Compare(feature.name, COMPARATORS[comparator], feature.suited(right))
-        if kind and right.compared_as not in (kind, None):
-            raise WrongType(
-                f"{feature.name} ({feature.kind}) cannot be compared with {right.name} ({right.kind})"
-            )
-        return predicates.CompareFeatures(feature.name, COMPARATORS[comparator], right.name)
+    def compare(self, left: Operand, sign: str, right: Operand) -> Predicate:
+        if isinstance(left, Value) and isinstance(right, Name):
+            left, sign, right = right, _MIRRORED.get(sign, sign), left
+        feature, kind = self._comparable(left)
+        comparator: Callable[[Any, Any], bool] = COMPARATORS[sign]
+        if isinstance(right, Value):
+            comparator = Linked(feature.name, comparator) if feature.is_linked else comparator
+            return predicates.Compare(feature.name, comparator, self._suited(feature, right))
+        other, other_kind = self._comparable(right)
+        if kind and other_kind not in (kind, None):
+            with self._source.at(right.position):
+                raise WrongType(
+                    f"{feature.name} ({feature.kind}) cannot be compared with {other.name} ({other.kind})"
+                )
+        comparator = Linked(feature.name, comparator) if feature.is_linked or other.is_linked else comparator
+        return predicates.CompareFeatures(feature.name, comparator, other.name)
 
-    def among(self, operand: object, negated: Token | None, *constants: object) -> Predicate:
-        feature = _feature(operand)
-        return _unless(negated, predicates.Among(feature.name, frozenset(map(feature.suited, constants))))
+    def among(self, operand: Operand, negated: Token | None, *constants: Value) -> Predicate:
+        feature, _ = self._comparable(operand)
+        if feature.is_linked:
+            return _unless(negated, self.predicate(*(self.compare(operand, "=", each) for each in constants)))
+        suited = frozenset(self._suited(feature, constant) for constant in constants)
+        return _unless(negated, predicates.Among(feature.name, suited))
 
-    def between(self, operand: object, negated: Token | None, low: object, high: object) -> Predicate:
+    def between(self, operand: Operand, negated: Token | None, low: Operand, high: Operand) -> Predicate:
         bounds = self.compare(operand, ">=", low), self.compare(operand, "<=", high)
         return _unless(negated, Junction(False, bounds))
 
-    def like(self, operand: object, negated: Token | None, word: Token, pattern: object) -> Predicate:
-        feature = _feature(operand)
-        if feature.compared_as not in (Kind.STRING, None) or not isinstance(pattern, str):
-            raise WrongType(
-                f"LIKE compares text with text, not {feature.name} ({feature.kind}) with {pattern!r}"
-            )
-        return _unless(negated, predicates.Like(feature.name, pattern, word.type == "ILIKE"))
+    def like(self, operand: Operand, negated: Token | None, word: Token, pattern: Value) -> Predicate:
+        feature, kind = self._comparable(operand)
+        if kind not in (Kind.STRING, None) or not isinstance(pattern.value, str):
+            with self._source.at(operand.position):
+                raise WrongType(
+                    f"LIKE compares text with text, not {feature.name} ({feature.kind}) with {pattern.value!r}"
+                )
+        return _unless(negated, predicates.Like(feature.name, pattern.value, word.type == "ILIKE"))
 
-    def is_null(self, operand: object, negated: Token | None) -> Predicate:
-        return _unless(negated, predicates.IsNull(_feature(operand).name))
+    def is_null(self, operand: Operand, negated: Token | None) -> Predicate:
+        return _unless(negated, predicates.IsNull(self._feature(operand).name))
 
-    def is_true(self, feature: _Name) -> Predicate:
-        return self.compare(feature, "=", True)
+    def is_true(self, feature: Name) -> Predicate:
+        return self.compare(feature, "=", Value(True, feature.position))
 
-    def name(self, token: Token) -> _Name:
-        if (name := name_of(token)) == ID:
-            return _Name(name, Kind.STRING, Kind.STRING)
-        feature = self._data_type.feature(name)
-        self.features[name] = None
-        return _Name(name, feature.type.kind if feature.type else None, feature.type_name)
+    def _feature(self, operand: Operand) -> _Feature:
+        if isinstance(operand, Value):
+            problem = f"a condition needs a feature, and {operand.value!r} is a value: leave a name unquoted"
+            raise self._source.error(operand.position, problem)
+        if (path := operand.text) == ID:
+            return _Feature(path, Kind.STRING, Kind.STRING)
+        with self._source.at(operand.position):
+            feature = self._data_type.feature_at(path)
+        self.features[path] = None
+        if paths.past_link(path) is not None:
+            return _Feature(path, None, "unknown")
+        feature = feature if paths.column_of(path) is None else feature.item
+        return _Feature(path, feature.type.kind if feature.type else None, feature.type_name)
 
-    def string(self, token: Token) -> str:
-        return token[1:-1].replace(token[0] * 2, token[0])
+    def _comparable(self, operand: Operand) -> tuple[_Feature, Kind | None]:
+        with self._source.at(operand.position):
+            return (feature := self._feature(operand)), feature.compared_as
 
-    def number(self, token: Token) -> int | float:
-        return int(token) if token.lstrip("+-").isdigit() and len(token) < 100 else float(token)
-
-    def true(self) -> bool:
-        return True
-
-    def false(self) -> bool:
-        return False
-
-    def null(self) -> None:
-        return None
-
-    def parameter(self, mark: Token) -> Any:
-        return self._parameters[mark.start_pos or 0]
-
-
-def _feature(operand: object) -> _Name:
-    if not isinstance(operand, _Name):
-        raise Invalid(f"a condition needs a feature, and {operand!r} is a value: leave a name unquoted")
-    return operand
+    def _suited(self, feature: _Feature, constant: Value) -> object:
+        with self._source.at(constant.position):
+            return feature.suited(constant.value)
 
 
 def _unless(negated: Token | None, predicate: Predicate) -> Predicate:

@@ -3,9 +3,15 @@
 import fnmatch
 import operator
 import re
+import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Protocol
+
+from hybridray.errors import WrongType
+from hybridray.model import values
+from hybridray.model.values import Kind
 
 Columns = Callable[[str], Sequence[Any]]
 Truths = list[bool | None]
@@ -57,6 +63,26 @@ class CompareFeatures:
 
 
 @dataclass(frozen=True)
+class Linked:
+    """A comparator for what is read through a link, whose type cannot be checked before."""
+
+    feature: str
+    comparator: Callable[[Any, Any], bool]
+
+    def __call__(self, value: Any, other: Any) -> bool:
+        if isinstance(value, datetime) and isinstance(other, str):
+            other = values.decode(values.encode(Kind.DATETIME, other, self.feature))
+        if (classes := {type(value), type(other)}) not in ({str}, {bool}, {datetime}) and classes - {
+            int,
+            float,
+        }:
+            raise WrongType(
+                f"{self.feature} is {reprlib.repr(value)}, and cannot be compared with {reprlib.repr(other)}"
+            )
+        return self.comparator(value, other)
+
+
+@dataclass(frozen=True)
 class Among:
     feature: str
     constants: frozenset[Any]
@@ -77,7 +103,10 @@ class Like:
         # fnmatch builds expressions that cannot backtrack without bound.
         glob = re.sub(r"\\.|[%_*?[]", _as_glob, self.pattern, flags=re.DOTALL)
         matches = re.compile(fnmatch.translate(glob), re.IGNORECASE if self.ignore_case else 0).match
-        return [None if value is None else matches(value) is not None for value in columns(self.feature)]
+        try:
+            return [None if value is None else matches(value) is not None for value in columns(self.feature)]
+        except TypeError as error:  # only through a link
+            raise WrongType(f"LIKE compares text with text, not {self.feature}: {error}") from None
 
 
 def _as_glob(special: re.Match[str]) -> str:

@@ -1,21 +1,129 @@
-"""What a statement asks for."""
+"""What a statement asks for. Each part has its position in the text, for errors to point at."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Condition = Any  # a tree, which `filters.checked` makes into a predicate once the data type is known
+Options = dict[str, Any]  # fields of a Retention
+
+
+class Name(NamedTuple):
+    """A name, or a path such as `views[2012-01-01]`."""
+
+    text: str
+    position: int
+
+
+class Value(NamedTuple):
+    """A literal Map is a dict of Values."""
+
+    value: Any
+    position: int
+    is_literal: bool = True
 
 
 @dataclass(frozen=True)
-class CreateFeatureType:
-    name: str
-    base: str
-    store: str | None
+class NewFeature:
+    name: Name
+    type: Name
+    of: Name | None  # as in Map<Integer>
+    options: Options
 
 
 @dataclass(frozen=True)
-class CreateDataType:
-    name: str
-    mixins: list[str]
-    features: list[tuple[str, str]]
-    key: list[str]
+class DropFeature:
+    name: Name
 
 
-Statement = CreateFeatureType | CreateDataType
+@dataclass(frozen=True)
+class SetFeature:
+    name: Name
+    options: Options
+
+
+@dataclass(frozen=True)
+class Statement:
+    name: Name  # of what it is about
+
+
+@dataclass(frozen=True)
+class Definition(Statement):
+    """It changes the catalogue alone."""
+
+
+@dataclass(frozen=True)
+class CreateFeatureType(Definition):
+    base: Name
+    store: Name | None
+
+
+@dataclass(frozen=True)
+class CreateDataType(Definition):
+    mixins: list[Name]
+    features: list[NewFeature]
+    key: list[Name]
+    if_missing: bool
+
+
+@dataclass(frozen=True)
+class Alter(Definition):
+    changes: list[NewFeature | DropFeature | SetFeature]
+
+
+@dataclass(frozen=True)
+class DropFeatureType(Definition):
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class DropDataType(Definition):
+    if_exists: bool
+
+
+@dataclass(frozen=True)
+class Truncate(Definition):
+    pass
+
+
+@dataclass(frozen=True)
+class Insert(Statement):
+    targets: list[Name]
+    rows: list[list[Value]]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    target: Name
+    value: Value
+    sign: int = 0  # if not zero, the value is added or taken away
+
+
+@dataclass(frozen=True)
+class Update(Statement):
+    assignments: list[Assignment]
+    where: Condition | None
+
+
+@dataclass(frozen=True)
+class Delete(Statement):
+    where: Condition | None
+
+
+@dataclass(frozen=True)
+class Select(Statement):
+    as_of: Value | None
+    all_versions: bool
+    where: Condition | None
+    limit: Value | None
+    shown: list[Name]  # none for `*`
+    counts: bool
+
+
+@dataclass(frozen=True)
+class Show(Statement):
+    pass
+
+
+@dataclass(frozen=True)
+class Describe(Statement):
+    pass

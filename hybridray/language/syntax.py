@@ -1,71 +1,112 @@
-"""From text to a tree, or to an error that points at the place."""
+"""From text to a tree, or to an error that points at the place and says what could stand there."""
 
 import re
 import reprlib
+from collections.abc import Set
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from hybridray.errors import Invalid, WrongType
-from hybridray.model.text import printable
+from hybridray.language.text import Text
 
-MAX_LENGTH = 1_000_000
-MAX_DEPTH = 100
-CONTEXT = 40  # characters shown on each side of a mistake
+MAX_LENGTH = 10_000_000
+MAX_DEPTH = 64
 
 _WORD = re.compile(r"\w+")
+_OPENERS = {"LPAR", "OPEN_LIST", "OPEN_MAP", "NOT"}
 _STRAYS = {
     **dict.fromkeys("'\"`", "this quote is never closed"),
+    **dict.fromkeys("\u2018\u2019\u201c\u201d\u201e", "a string goes in straight quotes, ' or \""),
     "-": "unexpected '-'; a name that holds one goes in `backticks`",
+    "#": "unexpected '#'; a comment starts with --",
 }
+_STATEMENTS = {"ALTER", "COUNT", "CREATE", "DELETE", "DESCRIBE", "DROP"}
+_STATEMENTS |= {"INSERT", "SELECT", "SHOW", "TRUNCATE", "UPDATE"}
+_VALUES = {"STRING", "NUMBER", "DATE", "TRUE", "FALSE", "NULL", "PARAMETER"}
+_CALLED = {
+    "NAME": "a name",
+    "NUMBER": "a number",
+    "COMPARATOR": "a comparison",
+    "COUNT_ALL": "COUNT(*)",
+    "SIGN": "'+' or '-'",
+    "UNIT": "SECONDS, MINUTES, HOURS, DAYS, WEEKS",
+}
+# Strings, quoted names and comments, closed or not, and then any other character.
+_PIECES = re.compile(r"""(['"`]).*?(\1|\Z)|--[^\n]*|/\*.*?(\*/|\Z)|\S""", re.DOTALL)
 
 
 @cache
-def _parser() -> Lark:
+def _parser(start: str) -> Lark:
     grammar = files("hybridray.language").joinpath("grammar.lark").read_text(encoding="utf-8")
-    return Lark(grammar, parser="lalr", start=["script", "predicate"])
+    return Lark(grammar, parser="lalr", start=start)
 
 
-def parse(text: str, start: str) -> Tree[Token]:
-    if not isinstance(text, str):
+def parse(source: Text, start: str) -> Tree[Token]:
+    if not isinstance(text := source.text, str):
         raise WrongType(f"a statement or filter is text, not {type(text).__name__}")
     if len(text) > MAX_LENGTH:
-        raise Invalid(f"a statement or filter holds at most {MAX_LENGTH:,} characters")
-    tree = _tree(text, start)
-    level = [tree]
-    for _ in range(MAX_DEPTH):
-        level = [child for node in level for child in node.children if isinstance(child, Tree)]
-    if level:
-        raise Invalid(f"conditions nest at most {MAX_DEPTH} deep")
-    return tree
-
-
-def _tree(text: str, start: str) -> Tree[Token]:
-    parser = _parser().parse_interactive(text, start)
+        raise Invalid(f"a script or filter holds at most {MAX_LENGTH:,} characters; `load` takes more rows")
+    parser = _parser(start).parse_interactive(text)
     try:
         for token in parser.iter_parse():
+            position = token.start_pos or 0
             # Where only a keyword can stand, the lexer would take the OR from the front of "order".
-            if (word := _WORD.match(text, token.start_pos or 0)) and len(word[0]) > len(token):
-                raise _error(text, word.start(), f"unexpected {word[0]!r}")
+            if (word := _WORD.match(text, position)) and len(word[0]) > len(token):
+                raise source.error(position, _unexpected(word[0], parser))
+            if token.type in _OPENERS and _is_deep(parser):
+                raise source.error(position, f"brackets and NOT nest at most {MAX_DEPTH} deep")
         return parser.feed_eof()  # type: ignore[no-any-return, no-untyped-call]
     except UnexpectedCharacters as error:
-        problem = _STRAYS.get(error.char, f"unexpected {error.char!r}")
-        raise _error(text, error.pos_in_stream or 0, problem) from None
+        raise source.error(error.pos_in_stream or 0, _unexpected(error.char, parser)) from None
     except UnexpectedToken as error:
         if error.token.type == "$END":
-            raise _error(text, len(text.rstrip()), "the text ends too early") from None
-        raise _error(text, error.token.start_pos, f"unexpected {reprlib.repr(str(error.token))}") from None
+            raise source.error(len(text.rstrip()), f"the text ends too early; {_expected(parser)}") from None
+        raise source.error(error.token.start_pos, _unexpected(str(error.token), parser)) from None
 
 
-def _error(text: str, position: int, problem: str) -> Invalid:
-    *earlier, before = text[:position].split("\n")
-    after = text[position : position + CONTEXT].partition("\n")[0].rstrip()
-    left, right = (printable(part.replace("\t", " ")) for part in (before[-CONTEXT:], after))
-    return Invalid(
-        f"line {len(earlier) + 1}, column {len(before) + 1}: {problem}\n{left}{right}\n{' ' * len(left)}^"
-    )
+def is_finished(text: str) -> bool:
+    """Whether what was typed so far is nothing, or ends with a semicolon."""
+    pieces = [piece[0] for piece in _PIECES.finditer(text) if not (piece[0][:2] == "--" or piece[3])]
+    return not pieces or pieces[-1] == ";"
 
 
-def name_of(token: Token) -> str:
-    return token.strip("`")
+def _is_deep(parser: InteractiveParser) -> bool:
+    stack = parser.parser_state.value_stack
+    if len(stack) < MAX_DEPTH:
+        return False
+    return sum(isinstance(each, Token) and each.type in _OPENERS for each in stack) >= MAX_DEPTH
+
+
+def _unexpected(found: str, parser: InteractiveParser) -> str:
+    if found in _STRAYS:
+        return _STRAYS[found]
+    keywords = [word for word in _spellings(parser, _accepted(parser)) if word.isalpha()]
+    near = get_close_matches(found[:20].upper(), keywords, n=1, cutoff=0.7)
+    return f"unexpected {reprlib.repr(found)}; {f'did you mean {near[0]}?' if near else _expected(parser)}"
+
+
+def _expected(parser: InteractiveParser) -> str:
+    accepted, groups = _accepted(parser), []
+    for group, called in (_VALUES, "a value"), (_STATEMENTS, "a statement"):
+        if group <= accepted:
+            accepted, groups = accepted - group, [*groups, called]
+    *others, last = [*_spellings(parser, accepted), *groups] or ["nothing more"]
+    return f"expected {', '.join(others)}{' or ' if others else ''}{last}"
+
+
+def _accepted(parser: InteractiveParser) -> Set[str]:
+    return set(parser.accepts()) - {"$END"}  # type: ignore[no-untyped-call]
+
+
+def _spellings(parser: InteractiveParser, terminals: Set[str]) -> list[str]:
+    lark = _parser(parser.parser_state.parse_conf.start)
+
+    def spelling(terminal: str) -> str:
+        written = lark.get_terminal(terminal).pattern.value
+        return _CALLED.get(terminal) or (written if written.isalpha() else repr(written))
+
+    return sorted(map(spelling, terminals), key=lambda each: (not each[0].isalpha(), each))

@@ -11,6 +11,7 @@ from hybridray.model.types import (
     BUILT_IN_TYPES,
     FILE,
     GENERATION,
+    ID,
     PLAIN,
     DataType,
     Derivation,
@@ -73,6 +74,11 @@ class Catalogue:
         if name not in self.data_types:
             raise no_such("collection", name, self.data_types)
         return self.data_types[name]
+
+    def check_linked(self, feature: str) -> None:
+        """A link can lead to any collection, so what is read through one need only be in some."""
+        if feature not in (known := {ID}.union(*(each.features for each in self.data_types.values()))):
+            raise no_such("feature of any collection", feature, known)
 
     def create_feature_type(self, name: str, base: str, store: str | None) -> "Catalogue":
         checked_name("feature type", name)

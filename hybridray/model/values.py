@@ -5,6 +5,7 @@ A blob's bytes live in a store; its cell holds a `BlobRef`. A Map has a cell for
 
 import io
 import os
+import re
 import reprlib
 import struct
 from collections.abc import Callable
@@ -26,6 +27,7 @@ MICROSECOND = timedelta(microseconds=1)
 _INTEGER = struct.Struct(">cq")
 _DOUBLE = struct.Struct(">cd")
 _SHAPE = struct.Struct(">QQ")
+_ONE_DIGIT = re.compile(r"(?<=-)(?=\d(?:[-T ]|$))")  # as the month of 2013/9/12
 
 
 class Kind(StrEnum):
@@ -164,10 +166,16 @@ def _link(value: Any) -> bytes:
     return b"l" + to_bytes(value)
 
 
+def link_parts(link: object) -> tuple[str, str]:
+    """The collection and the id."""
+    collection, _, id = _text(encode(Kind.LINK, link, "link")).partition("/")
+    return collection, id
+
+
 def _datetime(value: Any) -> bytes:
     if isinstance(value, str):
         try:
-            value = datetime.fromisoformat(value.replace("/", "-"))
+            value = datetime.fromisoformat(_ONE_DIGIT.sub("0", value.replace("/", "-"), count=2))
         except ValueError:
             raise ValueError("write the year first, as in 2013-09-12 or 2013-09-12 14:30") from None
     if isinstance(value, np.datetime64):

@@ -77,6 +77,10 @@ def stored_type(data_type: DataType, name: str) -> FeatureType:
     return feature.type
 
 
+class NoObject(NotFound):
+    """There is none to change, and too little was given to make one."""
+
+
 class Whole(dict[str, Any]):
     """A Map's new columns, which replace all that it has."""
 
@@ -135,7 +139,11 @@ def put(writer: Writer, data_type: DataType, id: bytes, given: Mapping[str, Any]
     """Merges features into an object, making it if need be. Every value is checked before any is written."""
     edits = Draft.of(data_type, given).stored(writer, data_type, id)
     if merge(writer, data_type, {id: edits}, may_make=given.keys() >= set(data_type.key)):
-        raise NotFound(f"{data_type.name} has no object {to_text(id)!r}; a new one needs its key features")
+        raise no_object(data_type, id)
+
+
+def no_object(data_type: DataType, id: bytes, needs: str = "its key features") -> NoObject:
+    return NoObject(f"{data_type.name} has no object {to_text(id)!r}; a new one needs {needs}")
 
 
 def merge(writer: Writer, data_type: DataType, objects: Mapping[bytes, Edits], may_make: bool) -> list[bytes]:

@@ -1,9 +1,8 @@
 """Counters. Every step is a compare-and-set, which is all that every metastore does atomically."""
 
-from hybridray.errors import Invalid, NotFound, WrongType
+from hybridray.errors import Invalid, WrongType
 from hybridray.model import cells, ids, paths, values
 from hybridray.model.cells import BODY, HEAD, INCARNATION, LIVE, TOMBSTONE
-from hybridray.model.text import to_text
 from hybridray.model.types import FILE, HISTORY, DataType
 from hybridray.model.values import Kind
 from hybridray.objects import changes
@@ -84,6 +83,6 @@ class Counter:
         is_text = list(kinds.values()) in ([Kind.STRING], [Kind.URL], [Kind.LINK])
         if data_type.holds_files or (isinstance(key, str) and not is_text):
             needs = "its file" if data_type.holds_files else "the values of its key"
-            raise NotFound(f"{data_type.name} has no object {to_text(id)!r}; a new one needs {needs}")
+            raise changes.no_object(data_type, id, needs)
         parts = zip(kinds.items(), key if isinstance(key, tuple) else (key,), strict=True)
         return {name: values.encode(kind, part, name) for (name, kind), part in parts}

@@ -126,7 +126,7 @@ def test_a_long_filter_is_fine():
         ("n = 1 andb", [], Invalid, "line 1, column 7: unexpected 'andb'"),
         ("s = 'it''s", [], Invalid, "this quote is never closed"),
         ("", [], Invalid, "line 1, column 1: the text ends too early"),
-        ("NOT " * 5000 + "b", [], Invalid, "nest at most 100 deep"),
+        ("NOT " * 5000 + "b", [], Invalid, "nest at most 64 deep"),
         (len, [], WrongType, "is text, not builtin"),
         ("note = 'a'", [], NotFound, "did you mean 'notes'"),
         ("n = '1'", [], WrongType, "'n' is of type Integer, and cannot take str"),

@@ -1,0 +1,1 @@
+"""Runs the statements of the modelling language on a warehouse."""
