@@ -8,7 +8,6 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
-from hybridray.errors import no_such
 from hybridray.language import bounds
 from hybridray.language.predicates import Filter
 from hybridray.model import cells, paths, values
@@ -242,9 +241,9 @@ class Pages:
 
     def follow(self, links: Sequence[str | None], path: str) -> list[Any]:
         """A path's value in each linked object. It is None where the object or the feature is missing."""
-        data_types, name = self._storage.catalogue().data_types, paths.feature_of(path)
-        if name not in (known := {ID}.union(*(each.features for each in data_types.values()))):
-            raise no_such("feature of any collection", name, known)
+        catalogue, name = self._storage.catalogue(), paths.feature_of(path)
+        catalogue.check_linked(name)
+        data_types = catalogue.data_types
         wanted: defaultdict[str, list[bytes]] = defaultdict(list)
         for collection, _, id in (link.partition("/") for link in set(links) if link):
             if collection in data_types and (name == ID or name in data_types[collection].features):
