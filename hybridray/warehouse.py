@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from hybridray.collection import Collection
 from hybridray.errors import Invalid
+from hybridray.execution.result import Result
 from hybridray.files.ingest import Ingest, IngestReport, source_folder
-from hybridray.language.statements import CreateFeatureType, Statement
-from hybridray.model.catalogue import Catalogue
 from hybridray.objects.opening import Opening
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
@@ -70,20 +69,11 @@ class Warehouse:
         with self._opening.writer() as writer, Progress("ingest", "files", progress) as shown:
             return Ingest(writer, collection, folder, prefix, replace).run(shown)
 
-    def execute(self, script: str, params: Sequence[object] = ()) -> None:
-        """Runs CREATE FeatureType and CREATE DataType statements: all of them, or none."""
-        from hybridray.language.definitions import parse_script  # Lark is slow to import
+    def execute(self, script: str, params: Sequence[object] = ()) -> Result:
+        """Runs statements of the modelling language and returns the last result. See docs/language.md."""
+        from hybridray.execution.scripts import execute  # Lark is slow to import
 
-        if params:
-            raise Invalid("a definition takes no parameters")
-        statements = parse_script(script)
-
-        def define(catalogue: Catalogue) -> Catalogue:
-            for statement in statements:
-                catalogue = self._defined(catalogue, statement)
-            return catalogue
-
-        self._storage.alter(define)
+        return execute(self._opening, script, params)
 
     def calibrate(self, *, largest: int = SIZES[-1], progress: bool = True) -> Calibration:
         """Times each store on blobs from 1 KiB to `largest`, teaches the cost model, and removes them."""
@@ -118,9 +108,3 @@ class Warehouse:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
-
-    def _defined(self, catalogue: Catalogue, statement: Statement) -> Catalogue:
-        if isinstance(statement, CreateFeatureType):
-            store = statement.store and self._storage.placement.checked(statement.store)
-            return catalogue.create_feature_type(statement.name, statement.base, store)
-        return catalogue.create_data_type(statement.name, statement.features, statement.key, statement.mixins)
