@@ -1,12 +1,12 @@
 """`hybridray load`."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+import hybridray.warehouse
 from hybridray.cli import output
-from hybridray.cli.arguments import CollectionName, Json, WarehousePath, opened
+from hybridray.cli.arguments import CollectionName, Json, WarehousePath
 from hybridray.cli.output import Size
 from hybridray.manifests.load import LoadReport
 
@@ -45,8 +45,9 @@ def load(
         if not equals:
             raise BadParameter(f"--column takes NAME=FEATURE, not {pair!r}")
         columns[name] = feature
-    with opened(warehouse, collection) as objects:
-        report = objects.load(
+    with hybridray.warehouse.open(warehouse) as found:
+        report = found.load(
+            collection,
             manifest,
             existing=existing,
             allow_outside=allow_outside,
@@ -77,6 +78,3 @@ def _print(report: LoadReport) -> None:
         failed=report.failed,
     )
     print(f"{counts} ({Size(report.bytes)} of blobs in {report.seconds:.1f} s)")
-
-
-COMMANDS: list[Callable[..., None]] = [load]

@@ -1,7 +1,7 @@
 """`hybridray similar`."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -121,6 +121,3 @@ class _File:
     @contextmanager
     def as_path(self) -> Iterator[Path]:
         yield self._path
-
-
-COMMANDS: list[Callable[..., None]] = [similar]

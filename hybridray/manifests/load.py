@@ -18,7 +18,7 @@ from hybridray.manifests.columns import Columns
 from hybridray.manifests.entries import Entries, Entry
 from hybridray.manifests.groups import Group, Outcome
 from hybridray.manifests.jsonl import JsonLines
-from hybridray.manifests.manifest import LoadOptions, Manifest
+from hybridray.manifests.manifest import LoadKeywords, LoadOptions, Manifest
 from hybridray.manifests.sheet import Sheet
 from hybridray.model.types import DataType
 from hybridray.objects.opening import Opening
@@ -59,15 +59,12 @@ class LoadReport:
 
 
 def load(
-    opening: Opening,
-    data_type: DataType,
-    path: str | os.PathLike[str],
-    options: LoadOptions,
-    progress: Progress,
+    opening: Opening, data_type: DataType, path: str | os.PathLike[str], keywords: LoadKeywords
 ) -> LoadReport:
+    options = LoadOptions(**keywords)
     began, columns = time.monotonic(), Columns(data_type, options.columns)
     manifest = _opened(Path(path).expanduser(), options, columns)
-    with tempfile.TemporaryFile() as spool:
+    with tempfile.TemporaryFile() as spool, Progress("load", "rows", options.progress) as progress:
         hashes, places, sizes = array("Q"), array("q"), []
         for group in _grouped(_checked(manifest, Entries(manifest, data_type, columns))):
             hashes.extend(xxh3_64_intdigest(entry.id) for entry in group)

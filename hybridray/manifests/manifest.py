@@ -3,13 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypedDict
 
 from hybridray.errors import Invalid
 
 FORMATS = ("csv", "jsonl", "parquet")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = (".", ",")
+
+
+class LoadKeywords(TypedDict, total=False):
+    existing: bool
+    allow_outside: bool
+    columns: Mapping[str, str | None]
+    format: str | None
+    encoding: str | None
+    dates: str | None
+    decimal: str | None
+    progress: bool
 
 
 @dataclass(frozen=True)
@@ -21,6 +32,7 @@ class LoadOptions:
     encoding: str | None = None
     dates: str | None = None
     decimal: str | None = None
+    progress: bool = True
 
     def __post_init__(self) -> None:
         for name, choices in ("format", FORMATS), ("dates", DATE_ORDERS), ("decimal", DECIMAL_MARKS):

@@ -6,9 +6,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pyarrow as pa
-from xxhash import xxh3_64, xxh3_64_hexdigest
+from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_128_digest
 
 from hybridray.model import cells
+from hybridray.model.types import DataType
+from hybridray.objects.revisions import revision
+from hybridray.objects.storage import Storage
 from hybridray.search.blocks import Block
 
 FOLDER = "cache"
@@ -27,6 +30,17 @@ _SCHEMA = pa.schema(
 
 class Miss(Exception):
     """The file is absent, damaged or out of date."""
+
+
+def state_of(storage: Storage, data_type: DataType, name: str) -> bytes | None:
+    """Differs after any change to the feature, its inputs or their definitions. None during a write."""
+    if (current := revision(storage.metastore, data_type, name)) is None:
+        return None
+    needed = [
+        (data_type.stored_feature(each), data_type.features[each]) for each in data_type.needed_for([name])
+    ]
+    state = storage.known_catalogue().id, data_type.stored_name, needed, current
+    return xxh3_128_digest(repr(state).encode())
 
 
 class Cache:

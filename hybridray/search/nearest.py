@@ -12,11 +12,10 @@ from hybridray.model import values
 from hybridray.model.text import to_text
 from hybridray.model.types import DataType, Feature
 from hybridray.model.values import Kind
-from hybridray.objects.opening import Opening
 from hybridray.objects.pages import Pages
+from hybridray.objects.storage import Storage
 from hybridray.search.blocks import Block, blocks_of
-from hybridray.search.cache import Cache, Miss
-from hybridray.search.freshness import Freshness
+from hybridray.search.cache import Cache, Miss, state_of
 from hybridray.search.metrics import METRICS, Array, Metric
 
 METRIC_OF_BUILT_IN = {"cedd": "tanimoto", "phash": "hamming"}
@@ -24,23 +23,23 @@ STEP_ELEMENTS = 1 << 18  # compared at a time, so that they stay in the processo
 
 
 def nearest(
-    opening: Opening, data_type: DataType, name: str, vector: object, k: int, metric: str | None
+    storage: Storage, data_type: DataType, name: str, vector: object, k: int, metric: str | None
 ) -> list[tuple[str, float]]:
     check_count("k", 0 if k is None else k, 1)
-    feature, storage = vector_feature(data_type, name), opening.storage
+    feature = vector_feature(data_type, name)
     if (metric := metric or METRIC_OF_BUILT_IN.get(maker_of(feature), "cosine")) not in METRICS:
         raise Invalid(str(no_such("metric", metric, METRICS)))
     query, measure = _query(vector, name), METRICS[metric]
     if feature.type is None:
         return []
-    freshness = Freshness(storage, data_type, name)
-    cache = Cache(storage.location.folder, data_type.name, name, freshness.state())
-    with suppress(Miss):
-        return _best(cache.read(), query, k, measure)
-    opening.settle()
     pages = Pages(storage, data_type, [name]).scan()
-    blocks = (block for page in pages for block in blocks_of(page, name))
-    return _best(cache.keeping(blocks) if freshness.is_at_rest() else blocks, query, k, measure)
+    blocks: Iterable[Block] = (block for page in pages for block in blocks_of(page, name))
+    if state := state_of(storage, data_type, name):
+        cache = Cache(storage.location.folder, data_type.name, name, state)
+        with suppress(Miss):
+            return _best(cache.read(), query, k, measure)
+        blocks = cache.keeping(blocks)
+    return _best(blocks, query, k, measure)
 
 
 def vector_feature(data_type: DataType, name: str) -> Feature:
