@@ -41,6 +41,7 @@ from hybridray.progress import Progress
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from ray.data import Dataset
 
 Names = str | Sequence[str] | None
 Time = datetime | str | None
@@ -172,6 +173,34 @@ class Collection:
         ids = changes.id_range(data_type, prefix, start, stop)
         pages = self._pages(data_type, names, ids, _filter(data_type, where, params), limit, as_of)
         return to_table(data_type, names, pages)
+
+    def to_ray_dataset(
+        self,
+        features: Names = None,
+        *,
+        prefix: str = "",
+        where: str | None = None,
+        params: Sequence[object] = (),
+        limit: int | None = None,
+        strategy: str = "etb",
+        splits: int | None = None,
+    ) -> "Dataset":
+        """The named features, or else `id` and all of them, with a read task for each balanced split."""
+        from hybridray.actors.dataset import to_dataset  # Ray is slow to import
+
+        data_type = self._type()
+        options = JobOptions(strategy, splits, prefix=prefix, where=where, params=params, limit=limit)
+        every = [name for name, feature in data_type.features.items() if not feature.has_fields]
+        selection = self._selection(data_type, options, _names(features, [ID, *every]) or ID)
+        return to_dataset(self._storage, selection, options)
+
+    def nearest(
+        self, feature: str, vector: object, k: int = 10, *, metric: str | None = None
+    ) -> list[tuple[str, float]]:
+        """The ids of the `k` objects whose vectors are nearest, with their distances. See docs/search.md."""
+        from hybridray.search.nearest import nearest  # pyarrow is slow to import
+
+        return nearest(self._storage, self._type(), feature, vector, k, metric)
 
     def export(
         self,

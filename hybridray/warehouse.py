@@ -17,6 +17,8 @@ from hybridray.upkeep.calibrate import SIZES, Calibration, calibrate
 from hybridray.upkeep.rebalance import Rebalance, RebalanceReport
 
 if TYPE_CHECKING:
+    from hybridray.manifests.load import LoadReport
+    from hybridray.manifests.manifest import LoadKeywords
     from hybridray.similarity.settings import WorkflowKeywords
     from hybridray.similarity.workflow import Ledgers, Workflow
 
@@ -68,6 +70,14 @@ class Warehouse:
         folder = source_folder(source)
         with self._opening.writer() as writer, Progress("ingest", "files", progress) as shown:
             return Ingest(writer, collection, folder, prefix, replace).run(shown)
+
+    def load(
+        self, collection: str, manifest: str | os.PathLike[str], **options: Unpack["LoadKeywords"]
+    ) -> "LoadReport":
+        """Merges the rows of a CSV, JSON Lines or Parquet file into objects. See docs/loading.md."""
+        from hybridray.manifests.load import load  # few programs need it
+
+        return load(self._opening, self._storage.data_type(collection), manifest, options)
 
     def execute(self, script: str, params: Sequence[object] = ()) -> Result:
         """Runs statements of the modelling language and returns the last result. See docs/language.md."""

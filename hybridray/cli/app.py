@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hybridray.cli import demo, jobs, objects, sql, upkeep
+from hybridray.cli import demo, jobs, load, objects, similar, sql, upkeep
 from hybridray.cli.output import FAILED, complain
 from hybridray.errors import HybridRayError
 
@@ -20,7 +20,15 @@ app = typer.Typer(
     epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some objects failed.",
 )
 
-for command in (demo.demo, *objects.COMMANDS, sql.sql, *jobs.COMMANDS, *upkeep.COMMANDS):
+for command in (
+    demo.demo,
+    *objects.COMMANDS,
+    load.load,
+    similar.similar,
+    sql.sql,
+    *jobs.COMMANDS,
+    *upkeep.COMMANDS,
+):
     app.command(short_help=command.__doc__)(command)
 
 

@@ -1,68 +1,64 @@
-"""Which features are being written, and which have changed: what lets a reader keep a copy of one.
+"""When a Vector feature last changed, which lets search keep a copy of it.
 
-Before its first write to a feature a writer gives it a new revision and opens a mark, in one step. The mark
-stays until the writer pauses or its lease ends, so a run of writes pays once. What is read after a revision,
-with no mark open, is therefore current for as long as that revision is.
+Each has a row. A write that could change it opens a mark there first, and afterwards closes the mark and
+sets a new revision, in one step. A writer that dies in between leaves its mark, so no change goes unseen.
 """
 
 import os
-import threading
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from hybridray.errors import HybridRayError, Unavailable
+from hybridray.model import cells
+from hybridray.model.cells import HEAD
+from hybridray.model.types import DataType
+from hybridray.model.values import Kind
+from hybridray.objects.lease import LEASES
 from hybridray.stores.metastore import Metastore
 
-COLLECTION, REVISION, OPEN = "_revisions", "revision", "open"  # a collection and its two features
-PAUSE_SECONDS = 1.0
-DOUBT_SECONDS = 60.0  # for which a write that seemed to fail may yet reach a server
+COLLECTION, FEATURE = "_revisions", "revision"
+_NONCE = 8  # bytes after the lease in a mark's column, since slots and threads share a lease
+_MOST_MARKS = 65536
 
 
-def column_of(feature: str) -> bytes:
-    """The fields of a result are written with it."""
-    return feature.partition(".")[0].encode()
+@contextmanager
+def changing(metastore: Metastore, lease: bytes, data_type: DataType, names: Iterable[str]) -> Iterator[None]:
+    """Surrounds a write to these features. It costs nothing unless a Vector depends on one of them."""
+    written = set(names)
+    rows = [
+        _row(data_type, name)
+        for name, feature in data_type.features.items()
+        if feature.type and feature.type.kind is Kind.VECTOR
+        if not written.isdisjoint([HEAD, *data_type.needed_for([name])])
+    ]
+    if not rows:
+        yield
+        return
+    mark, is_over = lease + os.urandom(_NONCE), True
+    metastore.write(COLLECTION, {FEATURE: [(row, mark, b"+") for row in rows]})
+    try:
+        yield
+    except Unavailable:
+        is_over = False  # the write may yet reach a server
+        raise
+    finally:
+        if is_over:
+            closing = [cell for row in rows for cell in ((row, b"", mark), (row, mark, None))]
+            with suppress(HybridRayError):  # a mark that stays only slows search
+                metastore.write(COLLECTION, {FEATURE: closing})
 
 
-class Marks:
-    """Those of one lease, in one process."""
+def revision(metastore: Metastore, data_type: DataType, name: str) -> object | None:
+    """A value that differs after any write to the feature or its inputs. None while one is under way."""
+    row = _row(data_type, name)
+    found = metastore.scan_columns(COLLECTION, FEATURE, (row, b""), row + b"\1", _MOST_MARKS)
+    leases = sorted({column[:-_NONCE] for _, column, _ in found if column})
+    expiries = metastore.read(LEASES[0], LEASES[1:], leases)[0] if leases else []
+    now = cells.timestamp()
+    if len(found) == _MOST_MARKS or any(expiry and expiry > now for expiry in expiries):
+        return None
+    return found, expiries
 
-    def __init__(self, metastore: Metastore, lease: bytes) -> None:
-        self._metastore = metastore
-        self._lease = lease
-        self._lock = threading.Lock()
-        self._open: dict[str, set[str]] = {}  # features by collection
-        self._writing = 0
-        self._written_at = self._in_doubt_until = 0.0
 
-    @contextmanager
-    def writing(self, collection: str, features: Iterable[str]) -> Iterator[None]:
-        """Surrounds every write that changes what a reader of these features would see."""
-        with self._lock:
-            if new := set(features).difference(self._open.get(collection, ())):
-                id, columns = collection.encode(), set(map(column_of, new))
-                revisions = [(id, column, os.urandom(8)) for column in columns]
-                marks = [(id, self._lease + column, b"+") for column in columns]
-                self._metastore.write(COLLECTION, {REVISION: revisions, OPEN: marks})
-                self._open.setdefault(collection, set()).update(new)
-            self._writing += 1
-        try:
-            yield
-        except BaseException:
-            self._in_doubt_until = time.monotonic() + DOUBT_SECONDS
-            raise
-        finally:
-            with self._lock:
-                self._writing -= 1
-                self._written_at = time.monotonic()
-
-    def settle(self, pause: float = 0.0) -> None:
-        """Closes the marks, if nothing has been written for `pause` seconds."""
-        with self._lock:
-            if self._writing or time.monotonic() < max(self._written_at + pause, self._in_doubt_until):
-                return
-            while self._open:
-                collection, features = self._open.popitem()
-                columns = {self._lease + column_of(feature) for feature in features}
-                self._metastore.write(
-                    COLLECTION, {OPEN: [(collection.encode(), each, None) for each in columns]}
-                )
+def _row(data_type: DataType, name: str) -> bytes:
+    return f"{data_type.name}/{name}".encode()

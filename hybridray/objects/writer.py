@@ -15,6 +15,7 @@ from hybridray.model.cells import BLOB, BLOB_REF
 from hybridray.model.types import DataType, FeatureType
 from hybridray.objects import lease as leases
 from hybridray.objects.blob import Blob
+from hybridray.objects.revisions import changing
 from hybridray.objects.storage import Storage
 from hybridray.objects.versions import Heads, with_histories
 from hybridray.stores.incoming import ALGORITHM_TAGS, CHUNK, STREAM_ABOVE, NewBlob
@@ -53,15 +54,17 @@ class Writer:
             data_type = self.storage.data_type(data_type)
         metastore, current = self.storage.metastore, self._still(data_type, cells)
         cells = with_histories(metastore, current, cells, heads or {})
-        leases.confirm(metastore, self._lease)
         stored = {current.stored_features[name]: some for name, some in cells.items()}
-        return metastore.write(current.stored_name, stored, heads)
+        with changing(metastore, self._lease, current, cells):
+            leases.confirm(metastore, self._lease)
+            return metastore.write(current.stored_name, stored, heads)
 
     def swap(self, data_type: DataType, name: str, old: Cell, new: bytes) -> bool:
         metastore, current = self.storage.metastore, self._still(data_type, [name])
-        leases.confirm(metastore, self._lease)
         id, column, cell = old
-        return metastore.swap(current.stored_name, current.stored_features[name], id, cell, new, column)
+        with changing(metastore, self._lease, current, [name]):
+            leases.confirm(metastore, self._lease)
+            return metastore.swap(current.stored_name, current.stored_features[name], id, cell, new, column)
 
     def _still(self, data_type: DataType, names: Iterable[str]) -> DataType:
         """The type as it is now. What is written to one that was dropped would be acknowledged, and lost."""
