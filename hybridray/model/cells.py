@@ -28,6 +28,18 @@ OLD_VALUE = BODY + 1 + 8
 BLOB = b"B"
 BLOB_REF = struct.Struct(">cHQ8sc32s")
 BLOB_DIGEST = BLOB_REF.size - 32
+BLOB_ALGORITHM = slice(BLOB_DIGEST - 1, BLOB_DIGEST)
+
+# In the algorithm's place. A file that is referenced where it lies has no hashes, and its digest is a name
+# for that version of it. Once brought in, it keeps the name before its digest, so that nothing goes stale.
+REFERENCED = b"r"
+ORIGIN = 16  # bytes
+_WITH_ORIGIN = {b"3": b"c", b"2": b"b"}
+_WITHOUT_ORIGIN = {tag: plain for plain, tag in _WITH_ORIGIN.items()}
+LOCATOR_AT = {
+    tag: BLOB_REF.size + ORIGIN * (tag in _WITHOUT_ORIGIN)
+    for tag in (REFERENCED, *_WITH_ORIGIN, *_WITHOUT_ORIGIN)
+}
 
 _TIME = struct.Struct(">q")
 
@@ -41,13 +53,28 @@ class BlobRef(NamedTuple):
     algorithm: bytes
     digest: bytes
     locator: bytes
+    origin: bytes = b""  # what `digest_of` gave while it was referenced
+
+    @property
+    def is_referenced(self) -> bool:
+        """If so, the file is its owner's: it has no checksum or digest to compare, and is never freed."""
+        return self.algorithm == REFERENCED
 
     def body(self) -> bytes:
-        return BLOB_REF.pack(BLOB, *self[:5]) + self.locator
+        if not self.origin:
+            return BLOB_REF.pack(BLOB, *self[:5]) + self.locator
+        start = BLOB_REF.pack(BLOB, *self[:3], _WITH_ORIGIN[self.algorithm], b"")[:BLOB_DIGEST]
+        return start + self.origin + self.digest + self.locator
 
     @classmethod
     def parse(cls, body: bytes) -> "BlobRef":
-        return cls._make((*BLOB_REF.unpack_from(body)[1:], body[BLOB_REF.size :]))
+        _, store, size, checksum, tag, digest = BLOB_REF.unpack_from(body)
+        if tag not in _WITHOUT_ORIGIN:
+            return cls._make((store, size, checksum, tag, digest, body[BLOB_REF.size :], b""))
+        end = LOCATOR_AT[tag]
+        return cls(
+            store, size, checksum, _WITHOUT_ORIGIN[tag], body[end - 32 : end], body[end:], digest[:ORIGIN]
+        )
 
 
 def now() -> int:
