@@ -36,10 +36,7 @@ _MUTATORS = {
 
 
 def fingerprint(function: object, init: Mapping[str, object]) -> str:
-    describer = _Describer(module_of(function))
-    describer.describe((function, init))  # a first pass finds the state that the code changes
-    describer.seen.clear()
-    return xxh3_128_hexdigest(describer.describe((function, init)).encode("utf-8", "backslashreplace"))
+    return Describer(module_of(function)).digest((function, init))
 
 
 def module_of(function: Any) -> str | None:
@@ -49,13 +46,29 @@ def module_of(function: Any) -> str | None:
     return getattr(function, "__module__", None)
 
 
-class _Describer:
+class Describer:
     """Code from other modules counts by name. Counters and caches that the code changes do not count."""
 
     def __init__(self, module: str | None) -> None:
         self._module = module
         self.seen: dict[int, object] = {}
         self._changed: set[str] = set()  # variables, and attributes after a dot
+
+    def digest(self, value: object) -> str:
+        text = self.describe(value)
+        if self._changed:  # which only the whole of the first pass could tell
+            self.seen.clear()
+            text = self.describe(value)
+        return xxh3_128_hexdigest(text.encode("utf-8", "backslashreplace"))
+
+    def follows(self, module: str | None) -> bool:
+        return module == self._module
+
+    def foreign(self, value: Any) -> str:
+        """An instance of a class whose code is not followed."""
+        # Compiled functions, such as `str.upper`, are instances of one type.
+        name = getattr(value, "__qualname__", "") if inspect.isroutine(value) else ""
+        return _name(type(value)) + name
 
     def describe(self, value: Any) -> str:
         if type(value) is int:
@@ -100,7 +113,7 @@ class _Describer:
         if wrapped := inspect.getattr_static(value, "__wrapped__", None):
             return self.describe(value.__func__ if isinstance(value, staticmethod | classmethod) else wrapped)
         if (
-            type(value).__module__ == self._module
+            self.follows(type(value).__module__)
             or is_dataclass(value)
             or isinstance(value, SimpleNamespace | Namespace)
         ):
@@ -108,9 +121,7 @@ class _Describer:
             return self.describe(type(value)) + self._members(state | getattr(value, "__dict__", {}), ".")
         if inspect.isbuiltin(value) or isinstance(value, np.ufunc):
             return f"{value.__name__} {self.describe(getattr(value, '__self__', None))}"
-        # Compiled functions, such as `str.upper`, are instances of one type.
-        name = getattr(value, "__qualname__", "") if inspect.isroutine(value) else ""
-        return _name(type(value)) + name
+        return self.foreign(value)
 
     def _function(self, function: FunctionType) -> str:
         code = function.__code__
@@ -120,7 +131,7 @@ class _Describer:
                 captured[name] = cell.cell_contents
             except ValueError:  # not assigned yet
                 continue
-        if function.__globals__.get("__name__") != self._module:
+        if not self.follows(function.__globals__.get("__name__")):
             return _name(function) + self._members(
                 captured, ""
             )  # a decorator's closure holds the user's code
@@ -131,7 +142,7 @@ class _Describer:
         return text + self.describe(defaults) + self._members(captured, "")
 
     def _class(self, cls: type) -> str:
-        if cls.__module__ != self._module:
+        if not self.follows(cls.__module__):
             return _name(cls)
         return self.describe(cls.__bases__) + self._members(vars(cls), ".")
 
