@@ -10,6 +10,8 @@ from hybridray.collection import Collection
 from hybridray.errors import Invalid
 from hybridray.execution.result import Result
 from hybridray.files.ingest import Ingest, IngestReport, source_folder
+from hybridray.model.objects import UObject
+from hybridray.model.values import link_parts
 from hybridray.objects.opening import Opening
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
@@ -84,6 +86,13 @@ class Warehouse:
         from hybridray.execution.scripts import execute  # Lark is slow to import
 
         return execute(self._opening, script, params)
+
+    def follow(self, link: str | None) -> UObject | None:
+        """The object that a Link leads to. None if it is gone, or if there is no link."""
+        if link is None:
+            return None
+        collection, id = link_parts(link)
+        return self[collection].get(id) if collection in self else None
 
     def calibrate(self, *, largest: int = SIZES[-1], progress: bool = True) -> Calibration:
         """Times each store on blobs from 1 KiB to `largest`, teaches the cost model, and removes them."""
