@@ -76,7 +76,7 @@ class Selection:
             digests = [
                 d if mime in mimes else None for d, mime in zip(digests, page.bodies("mime"), strict=True)
             ]
-        census.not_applicable += digests.count(None)
+        census.not_applicable += 0 if all(digests) else digests.count(None)  # `all` is far quicker
         if self.result is None or not any(results := page.results(self.result)):
             return Sifted(digests, digests)
         wanted, stored = list(digests), page.columns[self.result]

@@ -20,9 +20,6 @@ REGIONS_AT_ONCE = 4
 ROW = np.dtype(
     [("digest", "u8"), ("size", "i8"), ("offset", "i8"), ("pack", "u4"), ("store", "u2"), ("wanted", "?")]
 )
-# The first 11 bytes of a blob's cell, and the last 12 of its locator.
-_PLACE = np.dtype([("tag", "S1"), ("store", ">u2"), ("size", ">i8"), ("pack", ">u4"), ("offset", ">i8")])
-_NOWHERE = bytes(_PLACE.itemsize)  # an absent blob
 
 
 class Ids:
@@ -102,12 +99,17 @@ def _scan(selection: Selection, pages: Iterator[Page], sharing: bool, room: int 
                 d and (w or (r and r[:1] != FAILURE))
                 for d, w, r in zip(digests, wanted, results, strict=True)
             ]
-        if ids := list(compress(page.ids, listed)):
-            rows = _sizes_and_places(selection, page, listed, len(ids))
-            rows["digest"] = np.frombuffer(b"".join(compress(digests, listed)), "u8")[::2]  # type: ignore[arg-type]
-            rows["wanted"] = True if listed is wanted else list(map(bool, compress(wanted, listed)))
-            region.ids += b"\0".join([*ids, b""])
-            region.lengths += np.fromiter(map(len, ids), np.uint16, len(ids)).tobytes()
+        rows, ids = _sizes_and_places(selection, page), page.ids
+        rows["wanted"] = True if listed is wanted else list(map(bool, wanted))
+        if not all(listed):
+            rows = rows[np.fromiter(map(bool, listed), bool, len(page))]
+            ids, digests = list(compress(ids, listed)), list(compress(digests, listed))
+        if ids:
+            rows["digest"] = np.frombuffer(b"".join(digests), "u8")[::2]  # type: ignore[arg-type]
+            joined = b"\0".join([*ids, b""])
+            ends = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
+            region.ids += joined
+            region.lengths += (np.diff(ends, prepend=-1) - 1).astype(np.uint16).tobytes()
             region.rows += rows.tobytes()
             region.wanted += int(rows["wanted"].sum())
         if region.wanted == room:
@@ -122,17 +124,13 @@ def _up_to(selection: Selection, page: Page, count: int) -> Page:
     return page.only([row <= last for row in range(len(page))])
 
 
-def _sizes_and_places(selection: Selection, page: Page, listed: Sequence[object], count: int) -> np.ndarray:
-    rows = np.zeros(count, ROW)
+def _sizes_and_places(selection: Selection, page: Page) -> np.ndarray:
+    rows = np.zeros(len(page), ROW)
     for name in reversed(selection.inputs):
-        bodies: list[bytes] = list(compress(page.bodies(name), listed))  # type: ignore[arg-type]
-        is_blob = name != ID and page.data_type.features[name].is_blob
-        if not selection.needs_inputs:
-            bodies = [body or (_NOWHERE if is_blob else b"") for body in bodies]
-        if not is_blob:
-            rows["size"] += np.fromiter(map(len, bodies), np.int64, count)
+        if name == ID or not page.data_type.features[name].is_blob:
+            rows["size"] += np.array([len(body or b"") for body in page.bodies(name)], np.int64)
             continue
-        places = np.frombuffer(b"".join([body[:11] + body[-12:] for body in bodies]), _PLACE)
+        places = page.places(name)
         rows["size"] += places["size"]
         there = places["store"] != 0
         for column, found in (

@@ -6,23 +6,26 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+import numpy as np
 from xxhash import xxh3_128_digest
 
 from hybridray.language import bounds
 from hybridray.language.predicates import Filter
 from hybridray.model import cells, paths, values
-from hybridray.model.cells import BODY, FAILURE, HEAD, INCARNATION, LIVE, NOTHING, RESULT, STAMP
+from hybridray.model.cells import BODY, FAILURE, HEAD, INCARNATION, NOTHING, RESULT, STAMP
 from hybridray.model.ids import Range, after_prefix
 from hybridray.model.objects import UObject
 from hybridray.model.text import to_bytes, to_text
 from hybridray.model.types import ID, DataType, Feature
 from hybridray.model.values import Kind
 from hybridray.objects.blob import Blob, BlobReader
+from hybridray.objects.places import places
 from hybridray.objects.storage import Storage
 from hybridray.objects.wide import Maps, Wide
 from hybridray.stores.metastore import Values
 
 PAGE_OBJECTS = 8192
+ARRAYS_PAY_FROM = 128  # objects
 
 Readers = Callable[[str], BlobReader]
 
@@ -40,6 +43,7 @@ class Page:
         self._source = source
         self._bodies: dict[str, Values] = {}
         self._results: dict[str, Values] = {}
+        self._places: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -57,7 +61,9 @@ class Page:
         return Page(self._source, list(compress(self.ids, chosen)), columns, maps)
 
     def live(self) -> "Page":
-        return self.only([head is not None and head[-1:] == LIVE for head in self.columns[HEAD]])
+        if all(heads := self.heads) and _are_all_live(heads):
+            return self
+        return self.only(list(map(cells.is_live, heads)))
 
     def matching(self, filter: Filter | None) -> "Page":
         return self.only(filter.predicate(self.values)) if filter else self
@@ -109,10 +115,28 @@ class Page:
 
     def digests(self, inputs: Sequence[str]) -> Values:
         """What identifies these features' values, for each object that has them all."""
-        columns = [[body and cells.digest_of(body) for body in self.bodies(name)] for name in inputs]
+        columns = list(map(self._digests, inputs))
         if len(columns) == 1:
             return columns[0]
         return [xxh3_128_digest(b"".join(row)) if all(row) else None for row in zip(*columns, strict=True)]
+
+    def _digests(self, name: str) -> Values:
+        if len(self) < ARRAYS_PAY_FROM or name == ID or not self.data_type.features[name].is_blob:
+            return [body and cells.digest_of(body) for body in self.bodies(name)]
+        found = self.places(name)
+        digests: Values = found["digest"].tolist()
+        for row in np.flatnonzero(found["store"] == 0).tolist():
+            digests[row] = None
+        return digests
+
+    def places(self, name: str) -> np.ndarray:
+        """The size, digest and whereabouts of a Blob feature's values, as `places.PLACE`."""
+        if name not in self._places:
+            if self.data_type.features[name].derivation:
+                self._places[name] = places(self.bodies(name))
+            else:
+                self._places[name] = places(self.columns[name], BODY, self.heads)
+        return self._places[name]
 
     def values(self, name: str) -> list[Any]:
         """Those of a feature, or of a path."""
@@ -159,6 +183,12 @@ class Page:
         return [
             UObject(self.data_type.name, to_text(id), features, value, row) for row, id in enumerate(self.ids)
         ]
+
+
+def _are_all_live(heads: list[bytes]) -> bool:
+    """True of most pages, and quickly: the shortest body is one byte, and joined ones are evenly spaced."""
+    joined, length = b"".join(heads), BODY + 1
+    return len(joined) == length * len(heads) and joined[BODY::length] == cells.LIVE * len(heads)
 
 
 def _identities(row: dict[bytes, bytes]) -> list[bytes]:
