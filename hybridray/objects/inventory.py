@@ -1,8 +1,10 @@
 """Every cell of a collection, live or dead: for those who check, move, copy or reclaim them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
+from hybridray.errors import Corrupt
 from hybridray.model import cells
 from hybridray.model.catalogue import Catalogue, Remains
 from hybridray.model.cells import BLOB, HEAD, BlobRef
@@ -25,8 +27,27 @@ class Found(NamedTuple):
 
     @property
     def blob(self) -> BlobRef | None:
-        body = cells.value_body(self.cell)
-        return BlobRef.parse(body) if body[:1] == BLOB and self.feature != HEAD else None
+        return blob_in(self.feature, self.cell)
+
+
+def blob_in(feature: str, cell: bytes) -> BlobRef | None:
+    """By the cell and not by its feature's type, which a new function can change and change back."""
+    body = cells.value_body(cell)
+    return BlobRef.parse(body) if body[:1] == BLOB and feature != HEAD else None
+
+
+def are_there(storage: Storage, refs: Sequence[BlobRef]) -> list[bool]:
+    """Asked of stores that are opened anew, since an open pack can still be read after it is freed."""
+    there = [True] * len(refs)
+    for number in {ref.store for ref in refs if not ref.is_referenced}:
+        with closing(storage.connect(storage.entry(number))) as store:
+            for n, ref in enumerate(refs):
+                try:
+                    if ref.store == number and ref.size:
+                        store.read(ref.locator, ref.size - 1, 1)
+                except Corrupt:
+                    there[n] = False
+    return there
 
 
 def collections(catalogue: Catalogue) -> list[str]:

@@ -24,6 +24,8 @@ class BlobStore(ABC):
     rate: ClassVar[Rate]  # the time of a read, until jobs have measured it
     direct: ClassVar[bool] = False  # a read costs only a system call, so batching gains nothing
     packed: ClassVar[bool] = False  # a locator is a pack's name, then eight bytes that order its blobs
+    # `holdings` is complete, and every locator starts with its lease. If not, the metastore keeps a list.
+    lists: ClassVar[bool] = False
 
     @abstractmethod
     def put(self, lease: bytes, blobs: Sequence[NewBlob]) -> list[bytes]:
@@ -58,6 +60,14 @@ class BlobStore(ABC):
     @abstractmethod
     def locators(self) -> Iterator[bytes]:
         """Every blob that the store can list."""
+
+    def holdings(self) -> Iterator[Extent]:
+        """All that `free` can remove, with sizes if known: blobs, or if the store is `packed`, whole packs."""
+        return ((locator, 0) for locator in self.locators())
+
+    def free(self, holdings: Collection[bytes]) -> None:
+        """Removes these, whatever state they are in. Those that are already gone are no error."""
+        self.delete(holdings)
 
     @abstractmethod
     def read_marker(self) -> bytes | None:

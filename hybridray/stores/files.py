@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 from io import FileIO
 from pathlib import Path
 
-from hybridray.stores.folder import FolderStore, names_in, sync_folder, write_all
+from hybridray.stores.blobstore import Extent
+from hybridray.stores.folder import FolderStore, names_in, sync_folder, with_sizes, write_all
 from hybridray.stores.incoming import NewBlob
 from hybridray.strategies import Rate
 
@@ -44,6 +45,10 @@ class FileStore(FolderStore):
             self.confirm_root()
             for folder in self.root.glob("[0-9a-f][0-9a-f]"):
                 yield from names_in(folder, ".blob")
+
+    def holdings(self) -> Iterator[Extent]:
+        with self.doing("list"):
+            yield from with_sizes(self.locators(), self.path)
 
     def close(self) -> None:
         """No file stays open."""

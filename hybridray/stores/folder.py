@@ -2,20 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 
 from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
-from hybridray.stores.blobstore import BlobStore
+from hybridray.stores.blobstore import BlobStore, Extent
 
 MARKER = "store.json"
 MAX_BUFFERS = os.sysconf("SC_IOV_MAX")
 
 
 class FolderStore(BlobStore):
-    direct = True
+    direct = lists = True
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -81,6 +81,12 @@ def names_in(folder: Path, suffix: str) -> list[bytes]:
     """The bytes that a folder's files are named for, in hexadecimal. Other files are not the store's."""
     ours = re.compile(f"((?:[0-9a-f]{{2}})+){re.escape(suffix)}")
     return [bytes.fromhex(match[1]) for match in map(ours.fullmatch, os.listdir(folder)) if match]
+
+
+def with_sizes(names: Iterable[bytes], path: Callable[[bytes], Path]) -> Iterator[Extent]:
+    for name in names:
+        with suppress(FileNotFoundError):  # another process has just freed it
+            yield name, path(name).stat().st_size
 
 
 def write_all(file: FileIO, buffers: Sequence[bytes]) -> None:

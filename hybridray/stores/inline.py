@@ -16,6 +16,7 @@ OUTSIDE = "_blob"  # what an HBase store calls itself: no inline store in the sa
 
 class InlineStore(BlobStore):
     rate = Rate(per_object=2e-6, per_byte=1 / 500e6)
+    lists = True
 
     def __init__(self, metastore: Metastore, name: str) -> None:
         self._metastore = metastore
@@ -48,10 +49,14 @@ class InlineStore(BlobStore):
         self._metastore.write(COLLECTION, {self._name: [(locator, b"", None) for locator in locators]})
 
     def locators(self) -> Iterator[bytes]:
+        return (locator for locator, _ in self.holdings())
+
+    def holdings(self) -> Iterator[Extent]:
         start = b""
-        while page := self._metastore.scan(COLLECTION, [self._name], start, None, 10_000)[0]:
-            yield from page
-            start = page[-1] + b"\0"
+        while (page := self._metastore.scan(COLLECTION, [self._name], start, None, 10_000))[0]:
+            locators, (blobs,) = page
+            yield from ((locator, len(blob or b"")) for locator, blob in zip(locators, blobs, strict=True))
+            start = locators[-1] + b"\0"
 
     def read_marker(self) -> bytes | None:
         return self._metastore.read_one(COLLECTION, (MARKERS,), self._name.encode())[0]

@@ -1,5 +1,6 @@
 """The store for small blobs: append-only packs, each with one writer."""
 
+import errno
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -7,7 +8,8 @@ from io import FileIO
 from pathlib import Path
 
 from hybridray.errors import Corrupt
-from hybridray.stores.folder import FolderStore, names_in, sync_folder, write_all
+from hybridray.stores.blobstore import Extent
+from hybridray.stores.folder import FolderStore, names_in, sync_folder, with_sizes, write_all
 from hybridray.stores.incoming import NewBlob
 from hybridray.stores.records import CHECKSUM_BYTES, header, records
 from hybridray.strategies import Rate
@@ -58,8 +60,10 @@ class PackStore(FolderStore):
             pack = self._reading[name] = _Reading(self.open_to_read(self._path(name)))
         try:
             return self.read_range(pack.file, int.from_bytes(locator[-8:]) + start, length)
-        except OSError:
+        except OSError as error:
             self._reading.pop(name, None)  # the pack may be restored, or its disk mounted again
+            if getattr(error.__cause__, "errno", None) == errno.ESTALE:  # over NFS, another host freed it
+                self.open_to_read(self._path(name)).close()
             raise
 
     def delete(self, locators: Collection[bytes]) -> None:
@@ -70,8 +74,7 @@ class PackStore(FolderStore):
             for name in {locator[:-8] for locator in doomed}:
                 with suppress(Corrupt):
                     if doomed.issuperset(self._locators_in(name)):
-                        self._path(name).unlink(missing_ok=True)
-                        self._reading.pop(name, None)
+                        self.free([name])
 
     def locators(self) -> Iterator[bytes]:
         with self.doing("list"):
@@ -79,6 +82,18 @@ class PackStore(FolderStore):
             for name in names_in(self.root, ".pack"):
                 with suppress(Corrupt):
                     yield from self._locators_in(name)
+
+    def holdings(self) -> Iterator[Extent]:
+        with self.doing("list"):
+            self.confirm_root()
+            yield from with_sizes(names_in(self.root, ".pack"), self._path)
+
+    def free(self, holdings: Collection[bytes]) -> None:
+        with self.doing("delete from"):
+            self.confirm_root()
+            for name in holdings:
+                self._path(name).unlink(missing_ok=True)
+                self._reading.pop(name, None)
 
     def close(self) -> None:
         self._reading, self._unfinished = {}, {}

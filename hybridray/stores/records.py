@@ -26,6 +26,10 @@ def header(label: bytes, size: int) -> bytes:
     return MAGIC + lengths + xxh32_digest(lengths) + label
 
 
+def record_bytes(label: bytes, size: int) -> int:
+    return HEADER_BYTES + len(label) + size + CHECKSUM_BYTES
+
+
 def records(pack: IO[bytes]) -> Iterator[Record]:
     """A pack's records. A last one that is cut short was never acknowledged, and is ignored."""
     end, position = pack.seek(0, 2), 0

@@ -146,6 +146,20 @@ class BlobStoreContract:
             listed = sorted(other.locators())
         assert listed == sorted(stored) if self.lists else set(listed) <= set(stored)
 
+    def test_holdings_are_freed_whole_and_alone(self, connect: Connect, store: BlobStore) -> None:
+        if not store.lists:
+            pytest.skip("the metastore keeps this store's list")
+        doomed, kept = _put(store, [b"one", b"", b"three"]), _put(store, [b"kept"], OTHER_LEASE)
+        held = dict(store.holdings())
+        assert held.keys() == {locator[:-8] if store.packed else locator for locator in doomed | kept}
+        assert not any(held.values()) or sum(held.values()) >= 12
+        for _ in range(2):
+            store.free([name for name in held if name.startswith(LEASE)])
+        with closing(connect()) as other:
+            assert [name[: len(OTHER_LEASE)] for name, _ in other.holdings()] == [OTHER_LEASE]
+            assert other.read_many(_extents(doomed | kept))[2:] == [None, b"kept"]
+        _expect(store, kept | _put(store, [b"later"]))
+
     def test_hints_are_true(self, store: BlobStore) -> None:
         stored = _put(store, [b"one", b"two", b"three"])
         for locator, data in stored.items():
