@@ -16,7 +16,7 @@ from hybridray.errors import Unavailable
 from hybridray.objects.storage import Location
 from hybridray.stores.blobstore import BlobStore, Extent
 from hybridray.stores.incoming import NewBlob
-from hybridray.stores.metastore import Cell, Cells, Metastore, Values
+from hybridray.stores.metastore import Cell, Cells, Metastore, Value, Values
 
 
 @dataclass
@@ -89,7 +89,7 @@ class RemoteMetastore(Metastore):
         return set(self._call("write", collection, cells, heads))
 
     def swap(
-        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+        self, collection: str, feature: str, id: bytes, old: Value, new: Value, column: bytes = b""
     ) -> bool:
         return bool(self._call("swap", collection, feature, id, old, new, column))
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from hybridray.errors import Corrupt, Invalid, Unavailable
 from hybridray.objects.identity import read_catalogue
-from hybridray.stores.metastore import Cell, Cells, Metastore, Swap, Values
+from hybridray.stores.metastore import Cell, Cells, Metastore, Swap, Value, Values
 
 _KEY = b'{"move":'  # first in the catalogue, so that a writer need not parse it
 
@@ -72,7 +72,7 @@ class Fenced(Metastore):
         return refused
 
     def swap(
-        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+        self, collection: str, feature: str, id: bytes, old: Value, new: Value, column: bytes = b""
     ) -> bool:
         if collection.startswith("_"):  # a new lease would hold up the move, and a new catalogue undo it
             self._refuse_writers()
@@ -109,6 +109,9 @@ class Fenced(Metastore):
 
     def check(self) -> list[str]:
         return self._metastore.check()
+
+    def shrink(self) -> None:
+        self._metastore.shrink()
 
     def close(self) -> None:
         self._metastore.close()

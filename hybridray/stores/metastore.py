@@ -10,8 +10,9 @@ PAGE_BYTES = 32 << 20
 
 Cell = tuple[bytes, bytes, bytes | None]  # id, column, value; writing None erases the cell
 Cells = Mapping[str, Sequence[Cell]]  # by feature
-Swap = tuple[bytes, bytes, bytes | None, bytes]  # id, column, old value, new value
-Values = list[bytes | None]
+Value = bytes | None
+Values = list[Value]
+Swap = tuple[bytes, bytes, Value, Value]  # id, column, old value, new value
 
 
 class Metastore(ABC):
@@ -61,9 +62,9 @@ class Metastore(ABC):
 
     @abstractmethod
     def swap(
-        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+        self, collection: str, feature: str, id: bytes, old: Value, new: Value, column: bytes = b""
     ) -> bool:
-        """Compare-and-set on one cell. None stands for an absent one.
+        """Compare-and-set on one cell. None stands for an absent one, so it can also erase.
 
         A server that tries again behind our back can answer False though the value was set. So read the
         cell before you free what only `new` names.
@@ -87,6 +88,10 @@ class Metastore(ABC):
     def check(self) -> list[str]:
         """Damage to the back end's own structures."""
         return []
+
+    def shrink(self) -> None:
+        """Gives back the space of erased cells, if the back end has to be asked. Others may be writing."""
+        return
 
     @abstractmethod
     def close(self) -> None: ...

@@ -22,6 +22,8 @@ RUN_BYTES = 16 << 20
 
 
 class _S3Store(BlobStore):
+    lists = True
+
     def __init__(self, address: Address) -> None:
         self._address = address
         self._bucket = Bucket(address)
@@ -76,9 +78,12 @@ class S3FileStore(_S3Store):
         self._bucket.each(self._bucket.delete, list(map(_file_name, locators)))
 
     def locators(self) -> Iterator[bytes]:
-        for name, _ in self._bucket.list():
+        return (locator for locator, _ in self.holdings())
+
+    def holdings(self) -> Iterator[Extent]:
+        for name, size in self._bucket.list():
             if match := re.fullmatch(r"[0-9a-f]{2}/((?:[0-9a-f]{2})+)\.blob", name):
-                yield bytes.fromhex(match[1])
+                yield bytes.fromhex(match[1]), size
 
 
 @dataclass
@@ -136,10 +141,17 @@ class S3PackStore(_S3Store):
         self._bucket.each(delete, list({locator[:-8] for locator in doomed}))
 
     def locators(self) -> Iterator[bytes]:
+        for pack, size in self.holdings():
+            with suppress(Corrupt):
+                yield from self._locators_in(pack, size)
+
+    def holdings(self) -> Iterator[Extent]:
         for name, size in self._bucket.list():
             if match := re.fullmatch(r"((?:[0-9a-f]{2})+)\.pack", name):
-                with suppress(Corrupt):
-                    yield from self._locators_in(bytes.fromhex(match[1]), size)
+                yield bytes.fromhex(match[1]), size
+
+    def free(self, holdings: Collection[bytes]) -> None:
+        self._bucket.each(self._bucket.delete, list(map(_pack_name, holdings)))
 
     def _locators_in(self, pack: bytes, size: int) -> Iterator[bytes]:
         with io.BufferedReader(_Ranges(self._bucket, _pack_name(pack), size), 1 << 20) as file:

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, bindparam, select
 
 from hybridray.model.cells import HEAD
-from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Swap, Values
+from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Swap, Value, Values
 from hybridray.stores.sql_database import Database, Row, fetch
 from hybridray.stores.sql_tables import (
     FORCE_INDEX,
@@ -128,7 +128,7 @@ class SQLMetastore(Metastore):
         return self._database.change(write)
 
     def swap(
-        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+        self, collection: str, feature: str, id: bytes, old: Value, new: Value, column: bytes = b""
     ) -> bool:
         return self.swap_many(collection, feature, [(id, column, old, new)])[0]
 

@@ -10,12 +10,13 @@ import apsw
 
 from hybridray.errors import Corrupt
 from hybridray.model.cells import HEAD
-from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Swap, Values
+from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Swap, Value, Values
 from hybridray.stores.owner import Ownership, is_on_network
 from hybridray.stores.sqlite_connection import SharedConnection
 
 FILE_NAME = "metastore.sqlite"
 ROWS_PER_INSERT = 100
+PAGES_PER_SHRINK = 2048  # in one transaction, for which writers wait
 NO_TABLE = "(SELECT NULL AS id, NULL AS col, NULL AS value WHERE 0)"
 
 
@@ -94,7 +95,7 @@ class SQLiteMetastore(Metastore):
             return refused
 
     def swap(
-        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+        self, collection: str, feature: str, id: bytes, old: Value, new: Value, column: bytes = b""
     ) -> bool:
         return self.swap_many(collection, feature, [(id, column, old, new)])[0]
 
@@ -104,7 +105,9 @@ class SQLiteMetastore(Metastore):
             table, swapped = self._made(db, collection, feature), []
             for id, column, old, new in swaps:
                 found = db.execute(f"SELECT value FROM {table} WHERE id = ? AND col = ?", (id, column)).get
-                if found == old:
+                if found == old and new is None:
+                    db.execute(f"DELETE FROM {table} WHERE id = ? AND col = ?", (id, column))
+                elif found == old:
                     db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?,?,?)", (id, column, new))
                 swapped.append(found == old)
             if any(swapped):
@@ -123,6 +126,17 @@ class SQLiteMetastore(Metastore):
                 return [str(found) for (found,) in db.execute("PRAGMA integrity_check") if found != "ok"]
         except Corrupt as error:
             return [str(error)]
+
+    def shrink(self) -> None:
+        with self._writer as db:
+            free = db.pragma("freelist_count")
+        for _ in range(0, free, PAGES_PER_SHRINK):
+            with self._writer as db:
+                self._begin(db)
+                db.execute(f"PRAGMA incremental_vacuum({PAGES_PER_SHRINK})").fetchall()
+                db.execute("COMMIT")
+        with self._writer as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def close(self) -> None:
         self._reader.close()

@@ -69,6 +69,8 @@ class SharedConnection:
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:
+                if not db.pragma("page_count"):  # only a new file takes it
+                    db.pragma("auto_vacuum", "incremental")
                 db.pragma("journal_mode", self._journal)
                 break
             except apsw.BusyError:  # SQLite does not wait for the lock that a change of journal needs

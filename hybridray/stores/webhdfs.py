@@ -19,7 +19,7 @@ from urllib3.exceptions import HTTPError
 
 from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
 from hybridray.stores.address import Address
-from hybridray.stores.blobstore import BlobStore
+from hybridray.stores.blobstore import BlobStore, Extent
 from hybridray.stores.folder import MARKER
 from hybridray.stores.incoming import NewBlob
 from hybridray.stores.pool import Pool
@@ -64,6 +64,7 @@ class _Client(Client):  # type: ignore[misc]
 
 class WebHDFSStore(BlobStore):
     rate = Rate(per_object=6e-3, per_byte=1 / 400e6)
+    lists = True
 
     def __init__(self, address: Address) -> None:
         address.allow("auth", "ca", "cert", "delegation", "key")
@@ -110,10 +111,14 @@ class WebHDFSStore(BlobStore):
             self._call("delete from", partial(_Client.delete, hdfs_path=_path(locator)))
 
     def locators(self) -> Iterator[bytes]:
-        for folder in self._names("."):
+        return (locator for locator, _ in self.holdings())
+
+    def holdings(self) -> Iterator[Extent]:
+        for folder in self._sizes("."):
             if re.fullmatch("[0-9a-f]{2}", folder):
-                blobs = (re.fullmatch(r"((?:[0-9a-f]{2})+)\.blob", name) for name in self._names(folder))
-                yield from (bytes.fromhex(blob[1]) for blob in blobs if blob)
+                for name, size in self._sizes(folder).items():
+                    if blob := re.fullmatch(r"((?:[0-9a-f]{2})+)\.blob", name):
+                        yield bytes.fromhex(blob[1]), size
 
     def read_marker(self) -> bytes | None:
         def read(client: _Client) -> bytes:
@@ -122,7 +127,7 @@ class WebHDFSStore(BlobStore):
                     raise OSError(f"no DataNode sent {MARKER}")
                 return marker
 
-        if MARKER in (names := self._names(".")):
+        if MARKER in (names := self._sizes(".")):
             return self._call("read", read)
         if any(not name.startswith(".") for name in names):
             raise Invalid(f"{self._address} holds files but no {MARKER}: a store needs a folder of its own")
@@ -176,8 +181,10 @@ class WebHDFSStore(BlobStore):
                 if transfer := self._ends.popitem(last=False)[1]:
                     transfer.close()
 
-    def _names(self, folder: str) -> list[str]:
-        return self._call("list", lambda client: _if_there(lambda: client.list(folder))) or []
+    def _sizes(self, folder: str) -> dict[str, int]:
+        """By name, of all that a folder holds."""
+        found = self._call("list", lambda client: _if_there(lambda: client.list(folder, status=True)))
+        return {name: status["length"] for name, status in found or ()}
 
     def _call(self, verb: str, action: Callable[[_Client], T]) -> T:
         return self._retries.call(verb, partial(self._attempt, action))

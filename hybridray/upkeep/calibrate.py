@@ -14,13 +14,12 @@ from hybridray.errors import Corrupt, Invalid
 from hybridray.jobs import costs
 from hybridray.jobs.fetching import BATCH_BYTES, BATCH_OBJECTS
 from hybridray.jobs.options import check_count
-from hybridray.objects.lease import Lease
+from hybridray.objects import unlisted
+from hybridray.objects.lease import UPKEEP, Lease
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.stores.incoming import ALGORITHM_TAGS, STREAM_ABOVE, NewBlob
 from hybridray.strategies import Timing
-from hybridray.upkeep import garbage
-from hybridray.upkeep.garbage import Stray
 
 SIZES = (1 << 10, 10 << 10, 100 << 10, 1 << 20, 10 << 20, 100 << 20)
 BATCH_SECONDS = 0.05  # batches grow until one takes this long, or is as large as a slot's
@@ -57,7 +56,7 @@ class Calibration:
 def calibrate(storage: Storage, largest: int, progress: Progress) -> Calibration:
     check_count("largest", largest, SIZES[0])
     speeds: list[Speed] = []
-    lease = Lease(storage.metastore)  # its own, so that no pack mixes samples with users' blobs
+    lease = Lease(storage.metastore, UPKEEP)  # its own, so that no pack mixes samples with users' blobs
     try:
         for setting in storage.location.settings.stores:
             progress.say(f"timing the store {setting.name}")
@@ -91,12 +90,12 @@ class _Probe:
     def __init__(self, storage: Storage, name: str, lease: bytes) -> None:
         self.number = storage.number_of(name)
         self.reads: list[Timing] = []
-        self._metastore = storage.metastore
+        self._storage = storage
         self._store = storage.store(self.number)
         self._algorithm = ALGORITHM_TAGS[storage.location.settings.digest]
         self._name = name
         self._lease = lease
-        self._written: list[Stray] = []
+        self._written: list[bytes] = []
 
     def speeds(self, sizes: Sequence[int]) -> Iterator[Speed]:
         for size in sizes:
@@ -110,8 +109,8 @@ class _Probe:
 
     def close(self) -> None:
         """Removes the samples."""
-        self._store.delete([stray.locator for stray in self._written])
-        garbage.forget(self._metastore, self._written)
+        self._store.delete(self._written)
+        unlisted.forget(self._storage, self.number, self._written)
         self._written = []
 
     def _speed(self, size: int) -> Speed:
@@ -128,11 +127,9 @@ class _Probe:
         streams = size > STREAM_ABOVE
         blobs = [NewBlob(io.BytesIO(data) if streams else data, size, self._algorithm) for data in samples]
         began = time.perf_counter()
-        locators = self._store.put(self._lease, blobs)
+        locators = unlisted.put(self._storage, self.number, self._lease, blobs)
         writing = time.perf_counter() - began
-        strays = [Stray(self.number, locator, size) for locator in locators]
-        self._written += strays
-        garbage.note(self._metastore, self._lease, strays)
+        self._written += locators
         reading, is_whole = (
             self._stream(locators[0], samples[0]) if streams else self._read(locators, samples)
         )

@@ -14,7 +14,7 @@ from hybridray.stores.address import Address
 from hybridray.stores.hbase import layout
 from hybridray.stores.hbase.gateway import Connection, Gateway, lacks_table, thrift
 from hybridray.stores.hbase.layout import column_name, decode, encode
-from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Values
+from hybridray.stores.metastore import PAGE_BYTES, Cell, Cells, Metastore, Value, Values
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class HBaseMetastore(Metastore):
         return refused
 
     def swap(
-        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+        self, collection: str, feature: str, id: bytes, old: Value, new: Value, column: bytes = b""
     ) -> bool:
         name = column_name(feature, column)
         put, table, attempts = self._put(id, name, new), self._made(collection), 0
