@@ -20,7 +20,16 @@ if TYPE_CHECKING:
     from hybridray.language.scripts import Script
 
 HISTORY_LINES = 1000
-GREETING = "End a statement with ';'. SHOW DataTypes; lists the collections, and quit or Ctrl-D leaves."
+GREETING = "End a statement with ';'. Type help for examples, and quit or Ctrl-D to leave."
+HELP = """\
+SHOW DataTypes;  DESCRIBE Page;
+CREATE FeatureType ImageBlob Blob;
+CREATE DataType Page (url URL, title String VERSIONS 3, views Map<Integer> TTL 7 DAYS) KEY (url);
+ALTER DataType Page ADD img ImageBlob;
+INSERT INTO Page (url, title, img) VALUES ('https://example.org', 'Home', '@home.jpg');
+SELECT url, title FROM Page WHERE title LIKE 'H%' LIMIT 10;  COUNT Page;
+UPDATE Page SET views['today'] = views['today'] + 1;
+DELETE FROM Page WHERE title IS NULL;  TRUNCATE Page;  DROP DataType Page;"""
 
 Printer = Callable[[Table | Changed], None]
 
@@ -118,8 +127,11 @@ def _typed() -> str | None:
 
     try:
         text = input("hybridray> ")
-        if text.strip("; ").lower() in ("quit", "exit"):
+        if (word := text.strip("; ").lower()) in ("quit", "exit"):
             return None
+        if word == "help":
+            print(HELP, file=sys.stderr)
+            return ""
         while not is_finished(text):
             text += "\n" + input("       ... ")
     except EOFError:

@@ -1,5 +1,6 @@
 """SELECT, COUNT, SHOW and DESCRIBE."""
 
+import sys
 from collections.abc import Iterator
 from itertools import islice
 
@@ -68,7 +69,7 @@ def select(storage: Storage, source: Text, query: Select) -> Table:
         rows: Iterator[Row] = (tuple(getattr(cell, part) for part in shown) for cell in found)
         if query.counts:
             shown, rows = ["count"], iter([(sum(1 for _ in found),)])
-        return Table(shown, islice(rows, limit))
+        return Table(shown, islice(rows, limit and min(limit, sys.maxsize)))
     if query.all_versions:
         raise Invalid(f"each feature has its own versions, so name one: FROM {query.name.text}.FEATURE")
     if query.counts:

@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from hybridray.errors import Invalid
@@ -14,6 +15,8 @@ from hybridray.model.values import Kind
 
 _TEXTS = (Kind.STRING, Kind.URL, Kind.LINK)
 
+Writing = Callable[[Any], bytes | None]
+
 
 def of_ids(filter: Filter | None, data_type: DataType) -> Range:
     """From conditions on `id`, and on the key: equalities for its first parts, then any for the next."""
@@ -21,7 +24,7 @@ def of_ids(filter: Filter | None, data_type: DataType) -> Range:
     for name in data_type.key if filter else ():
         feature_type = data_type.features[name].type
         assert filter and feature_type
-        low, high = _range(filter.predicate, name, feature_type.kind)
+        low, high = _range(filter.predicate, name, partial(_written, feature_type.kind, SEPARATOR))
         # A part is followed by nothing, or by the separator, which a space sorts after.
         found &= Range(
             stem + low, after_prefix(stem) if high is None else stem + high.removesuffix(b"\1") + b" "
@@ -33,14 +36,14 @@ def of_ids(filter: Filter | None, data_type: DataType) -> Range:
 
 
 def of_text(filter: Filter | None, name: str) -> Range:
-    return _range(filter.predicate, name, Kind.STRING) if filter else EVERYTHING
+    return _range(filter.predicate, name, partial(_written, Kind.STRING, b"\0")) if filter else EVERYTHING
 
 
-def _range(predicate: Predicate, name: str, kind: Kind) -> Range:
+def _range(predicate: Predicate, name: str, written: Writing) -> Range:
     found = EVERYTHING
     for part in _demands(predicate):
         if isinstance(part, Compare | Among | Like) and part.feature == name:
-            found &= _allowed(part, kind)
+            found &= _allowed(part, written)
     return found
 
 
@@ -52,13 +55,13 @@ def _demands(predicate: Predicate) -> Iterator[Predicate]:
         yield predicate
 
 
-def _allowed(test: Compare | Among | Like, kind: Kind) -> Range:
+def _allowed(test: Compare | Among | Like, written: Writing) -> Range:
     """Bounds are taken as inclusive, since the filter runs anyway."""
     if isinstance(test, Like):
-        stem = _written(re.split(r"[%_\\]", test.pattern)[0], kind)
+        stem = written(re.split(r"[%_\\]", test.pattern)[0])
         return Range(stem, after_prefix(stem)) if stem and not test.ignore_case else EVERYTHING
     constants = test.constants if isinstance(test, Among) else [test.constant]
-    bounds = [bound for constant in constants if (bound := _written(constant, kind))]
+    bounds = [bound for constant in constants if (bound := written(constant))]
     if len(bounds) < len(constants):
         return EVERYTHING
     both = Range.covering(bounds)
@@ -70,10 +73,10 @@ def _allowed(test: Compare | Among | Like, kind: Kind) -> Range:
     return Range(both.start, None) if test.comparator in (operator.gt, operator.ge) else Range(b"", both.stop)
 
 
-def _written(constant: Any, kind: Kind) -> bytes | None:
-    """A value as an id has it, unless no key can."""
+def _written(kind: Kind, barred: bytes, constant: Any) -> bytes | None:
+    """A value as an id has it, unless it is empty or holds the byte `barred` or a lower one."""
     try:
         written = sortable(values.encode(Kind.STRING if kind in _TEXTS else kind, constant, ID))
     except Invalid:
         return None
-    return written if written and min(written) > SEPARATOR[0] else None
+    return written if written and min(written) > barred[0] else None

@@ -57,7 +57,7 @@ class Leaves(Transformer[Token, Any]):
     def _value(self, token: Token) -> object:
         match token.type:
             case "STRING":
-                return token[1:-1].replace(token[0] * 2, token[0])
+                return paths.unquoted(token)
             case "NUMBER":
                 return number(token)
             case "DATE":

@@ -72,10 +72,8 @@ class Linked:
     def __call__(self, value: Any, other: Any) -> bool:
         if isinstance(value, datetime) and isinstance(other, str):
             other = values.decode(values.encode(Kind.DATETIME, other, self.feature))
-        if (classes := {type(value), type(other)}) not in ({str}, {bool}, {datetime}) and classes - {
-            int,
-            float,
-        }:
+        classes = {type(value), type(other)}
+        if not any(classes <= alike for alike in ({int, float}, {str}, {bool}, {datetime})):
             raise WrongType(
                 f"{self.feature} is {reprlib.repr(value)}, and cannot be compared with {reprlib.repr(other)}"
             )

@@ -96,9 +96,10 @@ class _Statements(Leaves):
     def assign(self, target: Name, value: Value) -> s.Assignment:
         return s.Assignment(target, value)
 
-    def step(self, target: Name, counted: Name, sign: Token, value: Value) -> s.Assignment:
-        if counted.text != target.text:
-            raise self.source.error(counted.position, "a feature counts only from its own value: n = n + 1")
+    def step(self, target: Name, counted: Name, sign: Token | None, value: Value) -> s.Assignment:
+        if sign is None or counted.text != target.text:
+            problem = "a feature takes a value, with text in quotes, or counts from its own: n = n + 1"
+            raise self.source.error(counted.position, problem)
         return s.Assignment(target, value, 1 if sign == "+" else -1)
 
     def delete(self, name: Name, where: s.Condition) -> s.Statement:

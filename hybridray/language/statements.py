@@ -8,7 +8,7 @@ Options = dict[str, Any]  # fields of a Retention
 
 
 class Name(NamedTuple):
-    """A name, or a path such as `views[2012-01-01]`."""
+    """A name, or a path such as `views['2012-01-01']`."""
 
     text: str
     position: int
@@ -20,6 +20,9 @@ class Value(NamedTuple):
     value: Any
     position: int
     is_literal: bool = True
+
+    def __repr__(self) -> str:
+        return repr(self.value)  # for the message that refuses a Map of them
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,13 @@ _STRAYS = {
     **dict.fromkeys("\u2018\u2019\u201c\u201d\u201e", "a string goes in straight quotes, ' or \""),
     "-": "unexpected '-'; a name that holds one goes in `backticks`",
     "#": "unexpected '#'; a comment starts with --",
+    "/": "unexpected '/'; a comment starts with --, or goes between /* and */",
+}
+_LEFT_OUT = {
+    "ORDER": "there is no ORDER BY: rows come in the order of their ids",
+    "GROUP": "there is no GROUP BY: a map/reduce job groups objects",
+    "JOIN": "there is no JOIN: follow a Link, as in author->name",
+    "OFFSET": "there is no OFFSET: go on from the last row, with WHERE id > ?",
 }
 _STATEMENTS = {"ALTER", "COUNT", "CREATE", "DELETE", "DESCRIBE", "DROP"}
 _STATEMENTS |= {"INSERT", "SELECT", "SHOW", "TRUNCATE", "UPDATE"}
@@ -65,6 +72,8 @@ def parse(source: Text, start: str) -> Tree[Token]:
     except UnexpectedToken as error:
         if error.token.type == "$END":
             raise source.error(len(text.rstrip()), f"the text ends too early; {_expected(parser)}") from None
+        if (last := parser.parser_state.value_stack[-1:]) and _is_from_as_name(last[0]):
+            raise source.error(last[0].start_pos, "expected a feature before FROM") from None
         raise source.error(error.token.start_pos, _unexpected(str(error.token), parser)) from None
 
 
@@ -72,6 +81,10 @@ def is_finished(text: str) -> bool:
     """Whether what was typed so far is nothing, or ends with a semicolon."""
     pieces = [piece[0] for piece in _PIECES.finditer(text) if not (piece[0][:2] == "--" or piece[3])]
     return not pieces or pieces[-1] == ";"
+
+
+def _is_from_as_name(part: object) -> bool:
+    return isinstance(part, Token) and (part.type, part.upper()) == ("NAME", "FROM")
 
 
 def _is_deep(parser: InteractiveParser) -> bool:
@@ -82,8 +95,8 @@ def _is_deep(parser: InteractiveParser) -> bool:
 
 
 def _unexpected(found: str, parser: InteractiveParser) -> str:
-    if found in _STRAYS:
-        return _STRAYS[found]
+    if known := _STRAYS.get(found) or _LEFT_OUT.get(found.upper()):
+        return known
     keywords = [word for word in _spellings(parser, _accepted(parser)) if word.isalpha()]
     near = get_close_matches(found[:20].upper(), keywords, n=1, cutoff=0.7)
     return f"unexpected {reprlib.repr(found)}; {f'did you mean {near[0]}?' if near else _expected(parser)}"

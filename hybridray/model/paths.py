@@ -1,4 +1,4 @@
-"""Names that reach into a feature: `views[2012-01-01]` is a Map's column, `author->name` follows a link."""
+"""Names that reach into a feature: `views['2012-01-01']` is a Map's column, `author->name` follows a link."""
 
 from hybridray.errors import Invalid, WrongType
 from hybridray.model.text import to_bytes
@@ -18,12 +18,21 @@ def past_link(path: str) -> str | None:
 
 
 def column_of(path: str) -> str | None:
-    """The column of the path's own feature."""
-    return path.partition("[")[2][:-1] if "[" in path and past_link(path) is None else None
+    """The column of the path's own feature. Its quotes may be left out, as on a command line."""
+    if "[" not in path or past_link(path) is not None:
+        return None
+    if not path.endswith("]"):
+        raise Invalid(f"{path!r} does not end with its column, as views['a'] does")
+    column = path.partition("[")[2][:-1]
+    return unquoted(column) if len(column) > 1 and column[0] == column[-1] in "'\"" else column
+
+
+def unquoted(string: str) -> str:
+    return string[1:-1].replace(string[0] * 2, string[0])
 
 
 def with_column(path: str, column: str) -> str:
-    return f"{path}[{column}]"
+    return path + "['" + column.replace("'", "''") + "']"
 
 
 def checked_column(column: object, feature: str) -> bytes:

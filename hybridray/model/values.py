@@ -27,7 +27,7 @@ MICROSECOND = timedelta(microseconds=1)
 _INTEGER = struct.Struct(">cq")
 _DOUBLE = struct.Struct(">cd")
 _SHAPE = struct.Struct(">QQ")
-_ONE_DIGIT = re.compile(r"(?<=-)(?=\d(?:[-T ]|$))")  # as the month of 2013/9/12
+_ONE_DIGIT = re.compile(r"(?<=-)(?=\d(?:[-T ]|$))|(?<=[T ])(?=\d:)")  # as in 2013/9/12 8:30
 
 
 class Kind(StrEnum):
@@ -175,7 +175,7 @@ def link_parts(link: object) -> tuple[str, str]:
 def _datetime(value: Any) -> bytes:
     if isinstance(value, str):
         try:
-            value = datetime.fromisoformat(_ONE_DIGIT.sub("0", value.replace("/", "-"), count=2))
+            value = datetime.fromisoformat(_ONE_DIGIT.sub("0", value.replace("/", "-")))
         except ValueError:
             raise ValueError("write the year first, as in 2013-09-12 or 2013-09-12 14:30") from None
     if isinstance(value, np.datetime64):

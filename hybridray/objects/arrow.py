@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hybridray.model.cells import BODY
+from hybridray.errors import WrongType
+from hybridray.model import paths, values
 from hybridray.model.text import spelled_out
 from hybridray.model.types import ID, DataType
 from hybridray.model.values import Kind
+from hybridray.objects.blob import Blob
 from hybridray.objects.pages import Page
 from hybridray.stores.metastore import Values
 
@@ -30,13 +32,20 @@ _TYPES = {
 def to_table(data_type: DataType, names: Sequence[str], pages: Iterable[Page]) -> pa.Table:
     tables = [pa.table({name: _column(page, name) for name in names}) for page in pages]
     empty = pa.schema({name: _type(data_type, name) for name in names}).empty_table()
-    return pa.concat_tables([*tables, empty], promote_options="permissive")
+    try:
+        return pa.concat_tables([*tables, empty], promote_options="permissive")
+    except pa.ArrowTypeError as error:  # through a link
+        raise WrongType(f"a column of a table has one type: {error}") from None
 
 
 def _type(data_type: DataType, name: str) -> pa.DataType:
     if name == ID:
         return pa.large_string()
-    feature = data_type.feature(name)
+    feature = data_type.feature_at(name)
+    if paths.past_link(name) is not None:
+        return pa.null()  # until a value shows it
+    if paths.column_of(name) is not None:
+        feature = feature.item
     if feature.has_fields:
         return pa.struct(
             {field[len(name) + 1 :]: _type(data_type, field) for field in data_type.fields(name)}
@@ -55,23 +64,36 @@ def _column(page: Page, name: str) -> pa.Array:
         )
     if pa.types.is_map(arrow_type):
         return _maps(page, name, arrow_type.item_type)
-    if arrow_type == _TYPES[Kind.VECTOR]:
+    if paths.past_link(name) is not None:
+        return _linked(name, page.values(name))
+    if arrow_type == _TYPES[Kind.VECTOR] and paths.column_of(name) is None:
         return _vectors(page.bodies(name))
     return _from_values(page.values(name), arrow_type)
 
 
+def _linked(path: str, found: list[Any]) -> pa.Array:
+    """A link can lead to any collection, so the values decide the type."""
+    if any(isinstance(value, dict) for value in found):
+        raise WrongType(f"a table takes one column or field of {path}, so name it")
+    kinds = {values.kind_of(value, path) for value in found if not isinstance(value, Blob | None)}
+    kinds |= {Kind.BLOB for value in found if isinstance(value, Blob)}
+    if len(kinds := kinds - {Kind.INTEGER} if Kind.DOUBLE in kinds else kinds) > 1:
+        raise WrongType(f"a column of a table has one type, and {path} has {' and '.join(sorted(kinds))}")
+    return _from_values(found, _TYPES[kinds.pop()] if kinds else pa.null())
+
+
 def _maps(page: Page, name: str, item_type: pa.DataType) -> pa.Array:
     rows = page.values(name)
-    if item_type == _TYPES[Kind.VECTOR]:
-        items = _vectors([cell[BODY:] for row in page.maps[name] if row for cell in row.values()])
-    else:
-        items = _from_values([item for row in rows if row for item in row.values()], item_type)
+    items = _from_values([item for row in rows if row for item in row.values()], item_type)
     keys = _from_values([column for row in rows for column in row or ()], pa.large_string())
     offsets = np.cumsum([0, *(len(row or ()) for row in rows)], dtype=np.int32)
     return pa.MapArray.from_arrays(offsets, keys, items, mask=pa.array([not row for row in rows], pa.bool_()))
 
 
 def _from_values(found: list[Any], arrow_type: pa.DataType) -> pa.Array:
+    if arrow_type == _TYPES[Kind.VECTOR]:
+        flat = _joined([vector for vector in found if vector is not None])
+        return _lists([None if vector is None else len(vector) for vector in found], _array(flat))
     if arrow_type == _TYPES[Kind.MATRIX]:
         return _matrices(found)
     if arrow_type == _TYPES[Kind.BLOB]:

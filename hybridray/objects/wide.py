@@ -30,7 +30,8 @@ class Wide:
             if feature.is_map:
                 columns = EVERYTHING if name in whole else _columns(name, asked)
                 self._maps[name] = Versions(metastore, data_type, name, columns)
-            elif feature.retention.ttl or as_of is not None:
+            # Each `put` writes the key again, though it is as old as the object.
+            elif feature.retention.ttl or (as_of is not None and name not in data_type.key):
                 self._timed[name] = Versions(metastore, data_type, name)
 
     def __bool__(self) -> bool:

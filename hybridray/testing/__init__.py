@@ -16,5 +16,5 @@ def __getattr__(name: str) -> object:
     import pytest
 
     module = f"{__name__}.{name.removesuffix('Contract').lower()}"
-    pytest.register_assert_rewrite(module)  # so that a failure shows its values
+    pytest.register_assert_rewrite(module, f"{__name__}.objects")  # so that a failure shows its values
     return getattr(import_module(module), name)

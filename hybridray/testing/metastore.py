@@ -12,15 +12,14 @@ from hybridray.model.cells import HEAD
 from hybridray.model.ids import MAX_ID_BYTES
 from hybridray.stores.metastore import PAGE_BYTES, Cell, Metastore
 from hybridray.testing.at_once import in_forks, in_threads
-
-C = "contract"  # nearly all tests share one collection, since a server may take seconds to make one
+from hybridray.testing.objects import C, ObjectsContract
 
 Connect = Callable[[], Metastore]
 Peek = Callable[[str, str, bytes], bytes | None]  # collection, feature, id
 Row = tuple[bytes | None, ...]
 
 
-class MetastoreContract:
+class MetastoreContract(ObjectsContract):
     """Subclass this as `TestSomething`, and give it the fixture `connect`.
 
     The metastore need not be empty, so one can serve all tests: each keeps to ids of its own.
@@ -200,6 +199,14 @@ class MetastoreContract:
         assert outcomes == [False, True, False, False, True, False]
         assert store.swap(C, "a", p, b"b", b"b", column)
         assert store.scan_columns(C, "a", (p, b""), _after(p), 10) == [(p, column, b"b")]
+
+    def test_swap_erases_a_cell_only_if_it_is_as_expected(self, store: Metastore, p: bytes) -> None:
+        store.write(C, {"a": [(p, b"", b"1"), (p, b"c", b"2"), (p, b"d", b"3")]})
+        swaps = [(p, b"", b"1", None), (p, b"c", b"other", None), (p, b"d", b"3", None)]
+        assert store.swap_many(C, "a", swaps) == [True, False, True]
+        store.shrink()
+        assert store.scan_columns(C, "a", (p, b""), _after(p), 10) == [(p, b"c", b"2")]
+        assert store.swap(C, "a", p, None, b"4")
 
     def test_swap_and_write_see_each_other(self, store: Metastore, p: bytes) -> None:
         for _ in range(5):
