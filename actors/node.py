@@ -14,10 +14,11 @@ from hybridray.errors import HybridRayError
 from hybridray.jobs.slots import Slot, uses_servers
 from hybridray.model.catalogue import StoreEntry
 from hybridray.objects.storage import Location, Storage
-from hybridray.stores.backends import SQLITE, back_end
+from hybridray.stores.backends import back_end
 from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.folder import FolderStore
 from hybridray.stores.owner import is_on_network
+from hybridray.stores.sources import FolderSource
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class NodeStorage(Storage):
     def __init__(self, job: Job, node: str) -> None:
         self._at_home = node == job.home
         self._home = Line(job.planner, job.home, job.location)
-        embedded = job.location.settings.metastore == SQLITE
+        embedded = job.location.is_embedded
         from_home = RemoteMetastore(self._home) if embedded and not self._at_home else None
         self._here = Line(job.planner, node, job.location, from_home)
         super().__init__(job.location, from_home if embedded else RemoteMetastore(self._here))
@@ -52,6 +53,8 @@ class NodeStorage(Storage):
 
 
 def _is_shared(store: BlobStore) -> bool:
+    if isinstance(store, FolderSource):
+        return is_on_network(store.root) and store.is_here()
     with suppress(HybridRayError):
         return (
             isinstance(store, FolderStore) and is_on_network(store.root) and store.read_marker() is not None

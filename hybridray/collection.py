@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from hybridray.errors import Invalid, NotFound, WrongType
-from hybridray.files.export import ExportReport, Target, export
+from hybridray.files.export import ExportReport, Target, export, referenced_folders
 from hybridray.files.ingest import own_folders
 from hybridray.files.put import put_file
 from hybridray.jobs import costs, planner
@@ -223,7 +223,8 @@ class Collection:
         names = [feature, "modified"] if data_type.holds_files and feature == "data" else [feature]
         ids = changes.id_range(data_type, prefix)
         pages = self._pages(data_type, names, ids, _filter(data_type, where, params), None)
-        target = Target(Path(folder).expanduser().resolve(), own_folders(self._storage), replace)
+        avoided, referenced = own_folders(self._storage), referenced_folders(self._storage)
+        target = Target(Path(folder).expanduser().resolve(), avoided, replace, referenced)
         with Progress("export", "files", progress) as shown:
             return export(pages, feature, target, shown)
 

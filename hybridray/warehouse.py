@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from hybridray.collection import Collection
 from hybridray.errors import Invalid
 from hybridray.execution.result import Result
-from hybridray.files.ingest import Ingest, IngestReport, source_folder
+from hybridray.files.ingest import Ingest, IngestReport, checked_source
 from hybridray.model.objects import UObject
 from hybridray.model.values import link_parts
 from hybridray.objects.opening import Opening
@@ -66,12 +66,16 @@ class Warehouse:
         *,
         prefix: str = "",
         replace: bool = False,
+        copy: bool = True,
         progress: bool = True,
     ) -> IngestReport:
-        """Stores the new and changed files of a folder, making the collection if need be."""
-        folder = source_folder(source)
+        """Stores the new and changed files of a folder, making the collection if need be.
+
+        With `copy=False` they are referenced where they lie, which can also be s3://BUCKET/PREFIX.
+        """
+        checked = checked_source(source, copy)
         with self._opening.writer() as writer, Progress("ingest", "files", progress) as shown:
-            return Ingest(writer, collection, folder, prefix, replace).run(shown)
+            return Ingest(writer, collection, checked, prefix, replace, copy).run(shown)
 
     def load(
         self, collection: str, manifest: str | os.PathLike[str], **options: Unpack["LoadKeywords"]
@@ -100,11 +104,19 @@ class Warehouse:
             return calibrate(self._storage, largest, shown)
 
     def rebalance(
-        self, collection: str | None = None, *, dry_run: bool = False, progress: bool = True
+        self,
+        collection: str | None = None,
+        *,
+        bring_in: bool = False,
+        dry_run: bool = False,
+        progress: bool = True,
     ) -> RebalanceReport:
-        """Moves blobs to the stores where today's configuration would put them. It deletes none."""
+        """Moves blobs to the stores where today's configuration would put them. It deletes none.
+
+        With `bring_in` it also copies referenced files there.
+        """
         with Progress("rebalance", "blobs", progress) as shown:
-            return Rebalance(self._storage, collection, shown).run(dry_run)
+            return Rebalance(self._storage, collection, shown, bring_in).run(dry_run)
 
     def workflow(
         self, name: str, stages: Sequence[Callable[..., Any]], **options: Unpack["WorkflowKeywords"]

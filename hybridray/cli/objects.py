@@ -29,7 +29,7 @@ from hybridray.cli.arguments import (
 from hybridray.cli.output import Format, Size
 from hybridray.collection import Collection, _filter
 from hybridray.errors import Invalid, NotFound
-from hybridray.files.ingest import IngestReport, source_folder
+from hybridray.files.ingest import IngestReport, checked_source
 from hybridray.model.text import printable
 from hybridray.model.types import ID, checked_name
 from hybridray.model.values import Kind
@@ -47,14 +47,18 @@ def ingest(
     source: Annotated[str, Argument(metavar="FOLDER")],
     prefix: Annotated[str, Option(help="A folder to put before each path.", show_default=False)] = "",
     replace: Replace = False,
+    no_copy: Annotated[
+        bool, Option("--no-copy", help="Reference the files where they lie. FOLDER can be s3://BUCKET/PREFIX.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Store a folder's new and changed files, making the warehouse if need be."""
     checked_name("collection", collection)
-    if source_folder(source).is_relative_to(Path(warehouse).expanduser().resolve()):
+    checked = checked_source(source, copy=not no_copy)
+    if isinstance(checked, Path) and checked.is_relative_to(Path(warehouse).expanduser().resolve()):
         raise Invalid(f"{source} is inside {warehouse}; give the warehouse a folder of its own")
     with hybridray.warehouse.open(warehouse, create=True) as found:
-        report = found.ingest(collection, source, prefix=prefix, replace=replace)
+        report = found.ingest(collection, source, prefix=prefix, replace=replace, copy=not no_copy)
     output.print_json(report) if as_json else print_ingest(report)
     output.finish(report.failed)
 
@@ -62,7 +66,7 @@ def ingest(
 def print_ingest(report: IngestReport) -> None:
     output.print_some("skipped", report.skipped)
     output.print_some(
-        "vanished", dict.fromkeys(report.vanished, "it is gone from the folder, and still stored")
+        "vanished", dict.fromkeys(report.vanished, "it is gone from the source, and its object stays")
     )
     output.print_some("failed", report.errors)
     counts = output.counts(

@@ -17,6 +17,7 @@ Largest = Annotated[
     int | None, Option(parser=_size, metavar="SIZE", help="Try no larger blob; by default 100MiB.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Only show what would move.")]
+BringIn = Annotated[bool, Option("--bring-in", help="Also copy referenced files into the stores.")]
 MetastoreUrl = Annotated[
     str, Argument(metavar="URL", help='The new metastore: a server\'s URL, or "sqlite".')
 ]
@@ -45,11 +46,15 @@ def _ladder(first: str, crossovers: list[Crossover]) -> str:
 
 
 def rebalance(
-    warehouse: WarehousePath, collection: AnyCollection = None, dry_run: DryRun = False, as_json: Json = False
+    warehouse: WarehousePath,
+    collection: AnyCollection = None,
+    bring_in: BringIn = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
 ) -> None:
     """Move blobs to the stores where hybridray.toml would put them now."""
     with hybridray.warehouse.open(warehouse) as found:
-        report = found.rebalance(collection, dry_run=dry_run)
+        report = found.rebalance(collection, bring_in=bring_in, dry_run=dry_run)
     if as_json:
         output.print_json(report)
     else:
@@ -68,6 +73,8 @@ def rebalance(
         rest = output.counts(in_place=report.in_place, overtaken=report.overtaken, failed=report.failed)
         verb = "would move" if dry_run else "moved"
         print(f"{verb} {counted(report.moved, 'blob')}, {Size(report.bytes)}; {rest}")
+        if report.referenced:
+            print(f"{counted(report.referenced, 'referenced file')} left alone; --bring-in copies them")
     output.finish(report.failed)
 
 

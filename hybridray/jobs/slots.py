@@ -79,7 +79,8 @@ class Slots(Protocol):
 def uses_servers(storage: Storage) -> bool:
     entries = storage.known_catalogue().stores.values()
     on_server = any(entry.url != "inline" and not back_end(entry.url).direct for entry in entries)
-    return on_server or storage.location.settings.metastore != SQLITE
+    settings = storage.location.settings
+    return on_server or {settings.metastore, *(each.url for each in settings.metastores)} != {SQLITE}
 
 
 class OwnProcess:
