@@ -26,7 +26,8 @@ def stats(warehouse: WarehousePath, collection: AnyCollection = None, as_json: J
 
 
 def print_stats(collection: str, stats: Stats) -> None:
-    print(f"{collection}: {counted(stats.objects, 'object')}\n")
+    place = f", in the metastore {stats.metastore}" if stats.metastore else ""
+    print(f"{collection}: {counted(stats.objects, 'object')}{place}\n")
     features = [
         [name, each.type, each.present, "computed" * each.derived] for name, each in stats.features.items()
     ]

@@ -12,6 +12,7 @@ from hybridray.model.text import to_text
 from hybridray.model.types import DataType, Feature
 from hybridray.objects.blob import Blob, BlobReader
 from hybridray.objects.inventory import live_blobs
+from hybridray.objects.mapping import annex_of
 from hybridray.objects.pages import Pages
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
@@ -49,6 +50,7 @@ class Stats:
     objects: int
     features: dict[str, FeatureStats]
     stores: dict[str, StoreStats]
+    metastore: str | None  # the further one that has its features
 
 
 @dataclass
@@ -84,7 +86,8 @@ def stats(storage: Storage, data_type: DataType) -> Stats:
         name: FeatureStats(feature.type_name, bool(feature.derivation), present[name])
         for name, feature in data_type.features.items()
     }
-    return Stats(objects, features, {name: _store_stats(counts) for name, counts in bands.items()})
+    stores = {name: _store_stats(counts) for name, counts in bands.items()}
+    return Stats(objects, features, stores, annex_of(storage, data_type))
 
 
 def _is_wide(feature: Feature) -> bool:
@@ -113,9 +116,11 @@ def verify(storage: Storage, data_type: DataType, progress: Progress) -> VerifyR
 
 
 def _verify(blob: Blob, ref: BlobRef) -> None:
-    digest = HASHES[ref.algorithm]()
+    """A referenced file has no digest, and a read of it raises if it has changed."""
+    digest = None if ref.is_referenced else HASHES[ref.algorithm]()
     with blob.open() as file:
         while chunk := file.read(CHUNK):
-            digest.update(chunk)
-    if digest.digest() != ref.digest:
+            if digest:
+                digest.update(chunk)
+    if digest and digest.digest() != ref.digest:
         raise Corrupt(f"a blob in the store {blob.store!r} does not match its digest")
