@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hybridray.similarity.packing import is_numeric, is_pandas
+
 STEP = 1.04  # between one band of distances and the next
 ZERO_BAND = -(1 << 15)  # below that of the least double
 MARGIN = 0.9  # of the nearest breach, and of the tolerance
@@ -17,6 +19,8 @@ REACH = 1.25  # past that distance, if the errors leave room
 
 def largest_error(reused: Any, exact: Any) -> float:
     """The largest absolute difference of any number. Any other difference is an infinite error."""
+    if is_pandas(reused) and is_pandas(exact):
+        return largest_error(_plain(reused), _plain(exact))
     if isinstance(reused, dict) and isinstance(exact, dict):
         if reused.keys() != exact.keys():
             return math.inf
@@ -25,15 +29,27 @@ def largest_error(reused: Any, exact: Any) -> float:
         return max(map(largest_error, reused, exact), default=0.0) if len(reused) == len(exact) else math.inf
     if isinstance(reused, int) and isinstance(exact, int):
         return float(abs(reused - exact))
-    numeric = [isinstance(each, int | float | np.number | np.bool_ | np.ndarray) for each in (reused, exact)]
+    numeric = [_is_numbers(reused), _is_numbers(exact)]
     if not all(numeric):
-        return 0.0 if not any(numeric) and reused == exact else math.inf
+        return 0.0 if not any(numeric) and (reused is exact or (reused == exact) is True) else math.inf
     one, other = np.asarray(reused, np.float64), np.asarray(exact, np.float64)
     if one.shape != other.shape:
         return math.inf
     differ = (one != other) & ~(np.isnan(one) & np.isnan(other))
     largest = float(np.abs(one[differ] - other[differ]).max(initial=0.0))
     return math.inf if math.isnan(largest) else largest
+
+
+def _is_numbers(value: Any) -> bool:
+    return is_numeric(value) if isinstance(value, np.ndarray | np.generic) else isinstance(value, int | float)
+
+
+def _plain(table: Any) -> list[Any]:
+    """Its labels, which must be equal, and its columns."""
+    columns = [column for _, column in table.items()] if table.ndim == 2 else [table]
+    arrays = [column.to_numpy() for column in columns]
+    labels = [list(map(str, axis)) for axis in table.axes]
+    return [labels, *(array if is_numeric(array) else list(array.astype(object)) for array in arrays)]
 
 
 @dataclass

@@ -90,4 +90,4 @@ def _judged(settings: Settings, trials: Sequence[Trial], checkpoint: int, pairs:
 def _why_not(candidates: list[Candidate]) -> str:
     if any(candidate.hit_rate for candidate in candidates):
         return "no stage pays: comparing would cost more than it saves, so it has stopped"
-    return "no stage pays: the signature takes no stage's output, so comparing has stopped"
+    return "no stage pays: no stage's output could be compared, so comparing has stopped"

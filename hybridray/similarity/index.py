@@ -69,6 +69,9 @@ class _Graph:
     """USearch's HNSW."""
 
     def __init__(self, keys: Mapping[bytes, bytes]) -> None:
+        # USearch's wheel exports parts of its own C++ runtime. Loaded before the system's has set up its
+        # locale, it spoils that, and a later regex in any C++ library crashes. Loading Arrow sets it up.
+        import pyarrow  # noqa: F401
         import usearch.index
 
         self._index = usearch.index.Index(

@@ -9,7 +9,7 @@ from hybridray.model import cells, values
 from hybridray.model.ids import after_prefix
 from hybridray.similarity.packing import pack, unpack
 from hybridray.similarity.reports import Run, StageRun
-from hybridray.similarity.representatives import COLLECTION, FEATURES, PAGE_CELLS, rows
+from hybridray.similarity.representatives import COLLECTION, FEATURES, PAGE_CELLS, RESULT, Kept, rows
 from hybridray.similarity.state import State
 from hybridray.stores.metastore import Cell, Metastore
 
@@ -43,6 +43,16 @@ def lineage(metastore: Metastore, start: bytes, stop: bytes) -> Iterator[Run]:
     for _, packed in rows(metastore, [RUN], start, stop):
         fields = unpack(packed)
         yield Run(**fields | {"stages": tuple(StageRun(*stage) for stage in fields["stages"])})
+
+
+def kept_for(metastore: Metastore, name: str, run: Run) -> Kept | None:
+    """Only the first characters of its edition are in a run's id."""
+    source = run.source_run or run.id
+    for edition, _ in rows(metastore, [STATE], *under(name)):
+        result, trial = metastore.read_one(COLLECTION, [RESULT, TRIAL], id_of(edition.decode(), source))
+        if fields := unpack(result) if result else trial and unpack(trial)[0]:
+            return kept if (kept := Kept(*fields)).packed else None
+    return None
 
 
 def erase(metastore: Metastore, features: tuple[str, ...], start: bytes, stop: bytes) -> None:

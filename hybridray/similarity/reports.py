@@ -83,6 +83,8 @@ class WorkflowReport:
     mean_error: float | None = None
     saved_seconds: float = 0.0  # that the skipped stages took for the representatives
     comparing_seconds: float = 0.0
+    left_out: int = 0  # runs whose output could not be compared, or whose result could not be kept
+    refusal: str | None = None  # why the last of them was
 
     @property
     def hit_rate(self) -> float:
@@ -94,6 +96,8 @@ class WorkflowReport:
             f"{counted(self.runs, 'run')}: {self.compared:,} compared with "
             f"{counted(self.representatives, 'representative')}, {self.reused:,} reused"
         )
+        if self.left_out:
+            lines.append(f"{counted(self.left_out, 'run')} left out, the last as {self.refusal}")
         if self.compared:
             lines.append(f"{self.saved_seconds:.3g} s saved, {self.comparing_seconds:.3g} s spent comparing")
         if self.stage:

@@ -23,10 +23,10 @@ class Kept(NamedTuple):
 
     label: str
     seconds: list[float]  # of each stage
-    packed: bytes
+    packed: bytes  # empty in a trial whose result could not be kept
 
     def value(self) -> Any:
-        return unpack(self.packed)
+        return unpack(self.packed) if self.packed else None
 
 
 class Neighbour(NamedTuple):

@@ -1,22 +1,23 @@
 """One run of a workflow: up to the checkpoint, and from there either on or to an earlier run's result."""
 
+import os
+import re
 import time
 from contextlib import suppress
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from hybridray.errors import Invalid, Unavailable
+from hybridray.errors import Unavailable, WrongType
 from hybridray.similarity import records, trials
 from hybridray.similarity.ledger import Ledger, log
-from hybridray.similarity.packing import pack
+from hybridray.similarity.packing import pack_result
 from hybridray.similarity.reports import Outcome, Run
 from hybridray.similarity.representatives import Kept, Neighbour
 from hybridray.similarity.settings import Settings, Summary
 from hybridray.similarity.stages import Execution
 from hybridray.similarity.state import State
 
-RESULT_BYTES = 4 << 20  # so that a trial's, with its signatures, fits in a cell of any metastore
 GOLDEN = (5**0.5 - 1) / 2
 LEAST_RUNS_TO_STOP = 1000
 NO_SIGNATURE = "the workflow has no signature, so it computes every run"
@@ -35,12 +36,22 @@ def standing(settings: Settings, state: State) -> tuple[int | None, str]:
     return state.choice[:2] if state.choice else (None, TIMING)
 
 
+def _doubt_about(inputs: tuple[Any, ...]) -> str | None:
+    """Inputs that only say where the data is would match whatever has become of the data."""
+    if len(inputs) > 1:
+        return "several inputs are compared only when pinned"
+    if isinstance(name := inputs[0], str) and (os.path.exists(name) or re.fullmatch(r"\w+://.*", name)):
+        return "it is the name of a file"
+    return None
+
+
 class Running:
     def __init__(
         self, settings: Settings, ledger: Ledger, inputs: tuple[Any, ...], label: str | None
     ) -> None:
         self._settings = settings
         self._ledger = ledger
+        self._inputs = inputs
         self._execution = Execution(settings.stages, inputs)
         self._run, self._time = records.new_run(ledger.edition)
         self._id = records.id_of(ledger.name, ledger.edition, self._run)
@@ -74,12 +85,13 @@ class Running:
         signing, summaries = [], []
         for checkpoint in range(len(self._settings.stages)):
             output, began = self._execution.up_to(checkpoint), time.perf_counter()
-            summaries.append(self._settings.summary(checkpoint, output))
+            doubt = None if checkpoint else _doubt_about(self._inputs)
+            summaries.append(doubt or self._settings.summary(checkpoint, output))
             signing.append(time.perf_counter() - began)
-        kept = self._kept(value := self._execution.result())
+        if not (kept := self._kept(value := self._execution.result())).packed:
+            summaries = [str(self._news.refusal)] * len(summaries)
         with suppress(Unavailable):
             trials.add(self._ledger, self._id, kept, signing, summaries)
-        self._facts["result"] = self._id.decode()
         return value
 
     def _compared(self, checkpoint: int, exact: bool) -> Any:
@@ -87,7 +99,7 @@ class Running:
         output, began = self._execution.up_to(checkpoint), time.perf_counter()
         self._facts["stage"] = settings.stages.names[checkpoint]
         if isinstance(summary := settings.summary(checkpoint, output), str):
-            self._facts["reason"] = f"not comparable, as {summary}"
+            self._leave_out(summary)
             return self._execution.result()
         with ledger.lock:
             near = ledger.representatives.nearest(ledger.metastore, summary, settings.distance)
@@ -136,6 +148,7 @@ class Running:
 
     def _computed(self, summary: Summary, near: Neighbour | None, reason: str) -> Any:
         """Only here does a run become a representative, so that nothing is ever reused at second hand."""
+        self._facts["reason"] = reason
         kept = self._kept(value := self._execution.result())
         if near:
             self._error = self._settings.error_of(near.kept.value(), value)
@@ -143,17 +156,27 @@ class Running:
         with self._ledger.lock:
             if near and not near.distance:
                 self._ledger.representatives.drop(near.id)
-            self._ledger.representatives.add(self._id, summary, kept)
-        self._facts |= {"reason": reason, "result": self._id.decode()}
+            if kept.packed:
+                self._ledger.representatives.add(self._id, summary, kept)
         return value
 
     def _kept(self, value: Any) -> Kept:
-        if len(packed := pack(value)) > RESULT_BYTES:
-            raise Invalid(
-                f"a workflow keeps results of up to {RESULT_BYTES >> 20} MiB for reuse, and this one has "
-                f"{len(packed):,} bytes; end the workflow at a stage with a smaller output"
-            )
+        """A result that cannot be kept is still the caller's."""
+        try:
+            packed, self._facts["result"] = pack_result(value), self._id.decode()
+        except WrongType as error:
+            packed = b""
+            self._leave_out(str(error))
         return Kept(self._label, [stage.seconds for stage in self._execution.done], packed)
+
+    def _leave_out(self, refusal: str) -> None:
+        if self._ledger.state.refusal is None:
+            log.warning("workflow %r: a run is left out of reuse, as %s", self._ledger.name, refusal)
+        self._facts["reason"], self._news.refusal, self._totals["left_out"] = (
+            f"left out, as {refusal}",
+            refusal,
+            1,
+        )
 
     def _tidy(self, reason: str) -> None:
         ledger, settings = self._ledger, self._settings

@@ -11,9 +11,10 @@ import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_hexdigest
 
 from hybridray.errors import Corrupt, Invalid, Unavailable, no_such
-from hybridray.jobs.fingerprint import fingerprint
 from hybridray.jobs.options import check_count
 from hybridray.similarity.bounds import largest_error
+from hybridray.similarity.fingerprints import fingerprint
+from hybridray.similarity.packing import is_numeric
 from hybridray.similarity.signatures import Signature
 from hybridray.similarity.stages import Stage, Stages
 
@@ -79,12 +80,6 @@ class Settings:
     def pinned(self) -> int | None:
         return None if self.stage is None else self.stages.checkpoint(self.stage)
 
-    def fingerprint(self) -> str:
-        """Of all that decides an exact result, as it is now."""
-        if self.version is not None:
-            return f"version {self.version}"
-        return xxh3_64_hexdigest(self.stages.fingerprint().encode())
-
     def edition(self, of_stages: str) -> str:
         """Names a set of representatives, with the evidence and the totals that go with them."""
         return xxh3_64_hexdigest(ascii((of_stages, self._of_comparison)).encode())
@@ -98,7 +93,7 @@ class Settings:
             raise
         except Exception as error:
             return str(error) if isinstance(error, Invalid) else f"the signature raised {error!r}"
-        if signature.dtype.kind not in "biuf" or not signature.size or not np.isfinite(signature).all():
+        if not (is_numeric(signature) and signature.size and np.isfinite(signature).all()):
             return "its signature is not an array of finite numbers"
         if signature.nbytes > SIGNATURE_BYTES:
             return f"its signature is over {SIGNATURE_BYTES >> 10} KiB"
@@ -113,7 +108,7 @@ class Settings:
 
     @cached_property
     def _of_comparison(self) -> tuple[object, ...]:
-        return fingerprint(self.signature, {}), fingerprint(self.error, {}), self.pinned
+        return fingerprint(self.signature), fingerprint(self.error), self.pinned
 
 
 def _is_within(amount: Any, most: float) -> bool:

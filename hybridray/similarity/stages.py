@@ -9,7 +9,6 @@ from numbers import Number
 from typing import Any
 
 from hybridray.errors import Invalid, no_such
-from hybridray.jobs.fingerprint import fingerprint
 from hybridray.objects.blob import Blob
 from hybridray.similarity.reports import StageRun
 
@@ -35,10 +34,6 @@ class Stages:
 
     def __len__(self) -> int:
         return len(self.functions)
-
-    def fingerprint(self) -> str:
-        """Each on its own, since a fingerprint follows code only within one module."""
-        return " ".join(fingerprint(function, {}) for function in self.functions)
 
     def checkpoint(self, stage: str | Stage) -> int:
         name = self.names[self.functions.index(stage) + 1] if stage in self.functions else stage
@@ -72,9 +67,6 @@ class Execution:
 
     def result(self) -> Any:
         return self.up_to(len(self._stages))
-
-    def seconds_after(self, checkpoint: int) -> float:
-        return sum(stage.seconds for stage in self.done[checkpoint:])
 
 
 def size_of(value: Any) -> int | None:

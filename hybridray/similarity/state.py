@@ -19,6 +19,7 @@ class State:
     stopped: bool = False  # since the chosen stage did not pay after all
     totals: Counter[str] = field(default_factory=Counter)
     worst_error: float = 0.0
+    refusal: str | None = None  # why the last run that was left out was
     evidence: Evidence = field(default_factory=Evidence)
     batches: int = 0  # of new representatives
     recent: list[list[bytes]] = field(default_factory=list)  # the last batches' first and last ids
@@ -28,6 +29,7 @@ class State:
         self.stopped |= other.stopped
         self.totals.update(other.totals)
         self.worst_error = max(self.worst_error, other.worst_error)
+        self.refusal = other.refusal or self.refusal
         self.evidence.add(other.evidence.bands)
         self.batches += other.batches
         self.recent = [*self.recent, *other.recent][-RECENT_BATCHES:]

@@ -13,7 +13,8 @@ from hybridray.model.types import ID, checked_name
 from hybridray.objects.storage import Storage
 from hybridray.similarity import records
 from hybridray.similarity.applying import Application, Outdated, reused_since
-from hybridray.similarity.ledger import Ledger, log
+from hybridray.similarity.fingerprints import Watch
+from hybridray.similarity.ledger import Ledger
 from hybridray.similarity.records import RUN, STATE
 from hybridray.similarity.reports import ApplyReport, Outcome, Run, WorkflowReport
 from hybridray.similarity.representatives import USED, rows
@@ -39,7 +40,7 @@ class Workflow:
         self._storage = storage
         self._ledgers = ledgers
         self._settings = Settings.of(stages, options)
-        self._fingerprint = self._settings.fingerprint()
+        self._watch = Watch(name, self._settings.stages.functions, self._settings.version)
 
     def __repr__(self) -> str:
         return f"<Workflow {self.name}>"
@@ -50,7 +51,9 @@ class Workflow:
             raise Invalid("run takes the input of the first stage")
         if not isinstance(label, str | None):
             raise WrongType(f"a label is a string, not {label!r}")
-        return Running(self._settings, self._ledger(), inputs, label).run(exact)
+        running = Running(self._settings, self._ledger(), inputs, label)
+        with self._watch.running():
+            return running.run(exact)
 
     def apply(
         self,
@@ -73,15 +76,16 @@ class Workflow:
         with ledger.lock:
             threshold = ledger.state.evidence.threshold(settings.threshold, settings.tolerance)
         outdated = Outdated(feature, ledger.edition, None if exact else threshold, started)
-        extracted = collection.extract(
-            feature,
-            Application(settings, self.name, collection.name, outdated, exact),
-            version=f"of the workflow {self._fingerprint}",
-            deterministic=False,
-            if_changed=if_changed,
-            retry_errors=retry_errors,
-            **job,
-        )
+        with self._watch.running():
+            extracted = collection.extract(
+                feature,
+                Application(settings, self.name, collection.name, outdated, exact),
+                version=f"of the workflow {self._watch.current()}",
+                deterministic=False,
+                if_changed=if_changed,
+                retry_errors=retry_errors,
+                **job,
+            )
         ledger.refresh(force=True)
         report = ApplyReport(**vars(extracted))
         if report.computed:
@@ -114,6 +118,8 @@ class Workflow:
             totals["error"] / audited if audited else None,
             totals["saved_seconds"],
             totals["comparing_seconds"],
+            totals["left_out"],
+            state.refusal,
         )
 
     def lineage(self) -> Iterator[Run]:
@@ -129,6 +135,13 @@ class Workflow:
             return found
         raise NotFound(f"the workflow {self.name} has no run {run!r}")
 
+    def result(self, run: str) -> Any:
+        """What a run gave, for as long as it or its source is a representative."""
+        found = self.recall(run)
+        if (kept := records.kept_for(self._storage.metastore, self.name, found)) is None:
+            raise NotFound(f"the workflow {self.name} does not hold the result of the run {run}")
+        return kept.value()
+
     def forget(self, *, lineage: bool = False) -> None:
         """Drops the representatives, the choice of stage and the errors seen."""
         metastore = self._storage.metastore
@@ -140,11 +153,7 @@ class Workflow:
             records.erase(metastore, (feature,), *records.under(self.name))
 
     def _ledger(self) -> Ledger:
-        """The stages are fingerprinted for every run, since a variable that they read may have changed."""
-        if (fingerprint := self._settings.fingerprint()) != self._fingerprint:
-            log.warning("workflow %r: a value that its stages use has changed", self.name)
-            self._fingerprint = fingerprint
-        key = os.getpid(), self.name, self._settings.edition(fingerprint)
+        key = os.getpid(), self.name, self._settings.edition(self._watch.current())
         if ledger := self._ledgers.get(key):
             return ledger
         for old in self._own()[: 1 - records.EDITIONS]:

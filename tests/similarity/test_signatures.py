@@ -1,5 +1,7 @@
 import io
 import math
+import subprocess
+import sys
 from collections import Counter
 from datetime import UTC, date, datetime
 
@@ -112,6 +114,20 @@ def test_the_index_finds_near_signatures_while_its_members_are_replaced():
     assert index.candidates(key_for(b"another!", signatures[-1])) == []
 
 
+def test_the_index_does_not_crash_libraries_that_are_loaded_after_it():
+    program = """
+import numpy as np
+from hybridray.similarity.index import Index, key_for
+index, key = Index(), key_for(b"a family", np.ones(3))
+for number in range(20):
+    index.add(b"%d" % number, key)
+assert index.candidates(key)
+import pyarrow
+print(pyarrow.scalar(0, pyarrow.timestamp("s", "+01:00")).as_py())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"1970-01-01 01:00:00+01:00\n"
+
+
 def test_a_result_comes_back_with_its_types():
     result = {
         "plain": [None, True, -(2**63), 1.5, "caf\udce9", b"\0", (1, [2])],
@@ -126,11 +142,27 @@ def test_a_result_comes_back_with_its_types():
     assert repr(unpack(pack(result))) == repr(result)
 
 
+def test_pandas_tables_are_kept_and_compared():
+    pandas = pytest.importorskip("pandas")
+    days = pandas.date_range("2024-01-01", periods=2, tz="UTC", name="day")
+    frame = pandas.DataFrame({"cpu": np.float32([1, math.nan]), "state": ["up", None]}, days)
+    for table in frame, frame["cpu"], pandas.Series([1, 2]), pandas.DataFrame(np.eye(2)):
+        kept = unpack(pack(table))
+        assert kept.equals(table) and largest_error(kept, table) == 0
+        assert getattr(kept, "name", None) == getattr(table, "name", None)
+        kept.iloc[0] = kept.iloc[1]
+    assert largest_error(frame, frame.assign(cpu=frame["cpu"] + 2)) == 2
+    for other in frame.shift(freq="D"), frame.assign(state="down"), frame["cpu"], 1.0, None:
+        assert largest_error(frame, other) == largest_error(other, frame) == math.inf
+    with pytest.raises(hr.WrongType, match="Arrow"):
+        pack(pandas.Series([1, "a"]))
+
+
 @pytest.mark.parametrize(
     "result", [object(), {1}, Counter(), 2**64, np.array(["a"]), np.ma.masked_equal([1], 1)]
 )
 def test_other_results_are_refused(result):
-    with pytest.raises(hr.WrongType, match="cannot keep"):
+    with pytest.raises(hr.WrongType, match="A workflow keeps"):
         pack([result])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hybridray as hr
-from hybridray.similarity import Haar, running, stages
+from hybridray.similarity import Haar, MinHash, running, stages
 from hybridray.similarity.records import EDITIONS
 from hybridray.similarity.representatives import COLLECTION
 
@@ -271,7 +271,7 @@ def test_a_signature_that_suits_no_stage_is_given_up(make):
     flow = make([str.upper], stage=None)
     for _ in range(10):
         flow.run("text")
-    assert "takes no stage's output" in flow.report().explanation
+    assert "no stage's output could be compared" in flow.report().explanation
 
 
 @pytest.mark.parametrize(("stage", "compared"), [(None, 12), ("input", 27 + 3)])
@@ -345,8 +345,39 @@ def test_bad_settings_are_refused(make, options, message):
         make(**options)
 
 
-def test_a_misspelt_option_and_a_huge_result_are_refused(make):
+def test_a_misspelt_option_is_refused(make):
     with pytest.raises(TypeError, match="did you mean 'tolerance'"):
         make(tolerence=2)
-    with pytest.raises(hr.Invalid, match="up to 4 MiB"):
-        make([clean, lambda series: bytes(5 << 20)]).run(flat(1))
+
+
+@pytest.mark.parametrize("stage", ["clean", None])
+@pytest.mark.parametrize(("result", "cause"), [(bytes(5 << 20), "over 4 MiB"), ({1}, "class set")], ids="ab")
+def test_a_result_that_cannot_be_kept_is_still_the_callers(make, caplog, stage, result, cause):
+    flow = make([clean, lambda series: result], stage=stage, version=1)
+    outcomes = [flow.run(flat(1)) for _ in range(11)]
+    assert [(each.value, each.reused, each.run.result) for each in outcomes] == [(result, False, None)] * 11
+    assert cause in str(flow.report()) and caplog.text.count(cause) == 1
+
+
+@pytest.mark.parametrize("stage", ["input", None])
+def test_a_runs_result_is_found_while_it_is_kept(make, taking, stage):
+    flow = make([taking(1, level, "fit")], stage=stage, capacity=3)
+    assert flow.result(first := flow.run(flat(0)).run.id) == 0
+    *_, last = [flow.run(flat(value)) for value in (10, 20, 30, 30.5)]
+    assert last.reused and flow.result(last.run.id) == 30
+    with pytest.raises(hr.NotFound, match="does not hold"):
+        flow.result(first)
+
+
+def test_inputs_that_only_say_where_the_data_is_are_not_chosen(warehouse, taking, tmp_path):
+    path = tmp_path / "notes.txt"
+    stages = [taking(9, lambda name: path.read_text(), "read"), taking(1, len, "count")]
+    flow = warehouse.workflow("text", stages, signature=MinHash(), threshold=0.1)
+    for text in ["one two three"] * 4 + ["four"]:
+        path.write_text(text)
+        assert flow.run(str(path)).value == len(text)
+    assert flow.report().stage == "read"
+
+    stages = [lambda machine, day: machine, taking(1, str, "name")]
+    flow = warehouse.workflow("numbers", stages, signature=Haar(), threshold=1)
+    assert [flow.run(machine, 3).value for machine in range(5)] == list("01234")
