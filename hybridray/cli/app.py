@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hybridray.cli import demo, jobs, load, objects, similar, sql, upkeep
+from hybridray.cli import demo, jobs, load, objects, report, similar, sql, upkeep
 from hybridray.cli.output import FAILED, complain
 from hybridray.errors import HybridRayError
 
@@ -27,6 +27,7 @@ for command in (
     similar.similar,
     sql.sql,
     *jobs.COMMANDS,
+    report.report,
     *upkeep.COMMANDS,
 ):
     app.command(short_help=command.__doc__)(command)

@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from hybridray.errors import HybridRayError, JobFailed, Unavailable
-from hybridray.jobs import costs, derivations
+from hybridray.jobs import costs, derivations, history
 from hybridray.jobs.extraction import TRIAL, Extraction
 from hybridray.jobs.extractor import Extractor
 from hybridray.jobs.options import JobOptions
-from hybridray.jobs.planner import Request
+from hybridray.jobs.planner import Plan, Request
 from hybridray.jobs.reports import ExtractReport
 from hybridray.jobs.scheduler import Hopeless, Scheduler
 from hybridray.jobs.selection import Census, Selection
@@ -100,6 +100,17 @@ class Extract:
         scheduler = Scheduler(
             slots, job, report, progress, proven=self.retry_errors and report.up_to_date > 0
         )
+        summary = history.Summary(collection, f"extract {self.name}", options.strategy, started)
+        with history.recording(self.storage.metastore, summary, history.Detail(report.splits, report.errors)):
+            try:
+                self._schedule(scheduler, plan)
+            finally:
+                summary.counts = _counts(report)
+        if scheduler.traceback and (options.in_process or not report.computed + report.up_to_date):
+            progress.say(scheduler.traceback)
+        return report
+
+    def _schedule(self, scheduler: Scheduler, plan: Plan) -> None:
         try:
             scheduler.run(plan.splits)
             scheduler.run(plan.copies)
@@ -110,9 +121,6 @@ class Extract:
                 costs.update(self.storage, scheduler.timings)
         if not scheduler.proven and scheduler.failures >= TRIAL and not self._has_results():
             raise self._stopped(scheduler)
-        if scheduler.traceback and (options.in_process or not report.computed + report.up_to_date):
-            progress.say(scheduler.traceback)
-        return report
 
     def _has_results(self) -> bool:
         return derivations.has_results(
@@ -126,6 +134,15 @@ class Extract:
             f"{self.name} failed on every object that it was tried on, so the job stopped. Where failure "
             f"is expected, have the function return None.\n{scheduler.traceback}"
         )
+
+
+def _counts(report: ExtractReport) -> dict[str, int]:
+    return {
+        "computed": report.computed,
+        "up to date": report.up_to_date,
+        "not applicable": report.not_applicable,
+        "failed": report.failed,
+    }
 
 
 def _report(census: Census, nodes: int, progress: Progress) -> ExtractReport:

@@ -1,0 +1,60 @@
+"""`hybridray report`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import hybridray.warehouse
+from hybridray.cli import arguments as given
+from hybridray.cli import output
+from hybridray.errors import NotFound, no_such
+from hybridray.jobs import history
+from hybridray.model.text import printable
+
+
+def report(
+    warehouse: given.WarehousePath,
+    collection: Annotated[str | None, Argument(metavar="[COLLECTION]", help="By default, any.")] = None,
+    run: Annotated[str | None, Option(metavar="NAME", help="As listed; by default, the latest.")] = None,
+    file: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="By default, report-NAME.html.")
+    ] = None,
+    listing: Annotated[bool, Option("--list", help="List the runs that are kept.")] = False,
+) -> None:
+    """Write a page that shows where a job's time went."""
+    with hybridray.warehouse.open(warehouse) as found:
+        metastore = found._storage.metastore
+        runs = {each.name: each for each in history.runs(metastore) if collection in (None, each.collection)}
+        if not runs:
+            where = found[collection].name if collection else "this warehouse"
+            raise NotFound(f"no job has had work to do on {where} yet")
+        if listing:
+            _list(list(runs.values()))
+            return
+        if (chosen := runs.get(run or next(reversed(runs)))) is None:
+            raise no_such("run", run, runs)
+        detail = history.detail_of(metastore, chosen)
+    from hybridray.cli.html.run import page  # Jinja is slow to import
+
+    file = file or Path(f"report-{chosen.name}.html")
+    file.write_text(page(chosen, detail), "utf-8")
+    print(printable(str(file)))
+
+
+def _list(runs: list[history.Summary]) -> None:
+    output.print_table(
+        ["run", "collection", "job", "started", "seconds", "outcome"],
+        (
+            [
+                run.name,
+                run.collection,
+                run.job,
+                datetime.fromtimestamp(run.started / 1e6, UTC),
+                round(run.seconds, 1),
+                run.outcome,
+            ]
+            for run in runs
+        ),
+    )
