@@ -5,20 +5,22 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
-from hybridray.errors import HybridRayError, Invalid
+from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
 from hybridray.files import reading
 from hybridray.files.mime import HEAD as MIME_HEAD
 from hybridray.files.mime import mime_of
 from hybridray.files.reading import Found
 from hybridray.model import cells, values
-from hybridray.model.cells import HEAD, INCARNATION, LIVE, BlobRef
+from hybridray.model.cells import BLOB_ALGORITHM, HEAD, INCARNATION, LIVE, ORIGIN, REFERENCED, BlobRef
 from hybridray.model.text import to_text
 from hybridray.model.types import DataType
+from hybridray.objects.blob import Blob, BlobReader
 from hybridray.objects.changes import stored_type
 from hybridray.objects.pages import Page, Pages
 from hybridray.objects.writer import Writer, label
+from hybridray.stores import sources
 from hybridray.stores.incoming import NewBlob
 from hybridray.stores.metastore import Cell
 
@@ -39,9 +41,18 @@ class Known:
     source: bytes | None
     modified_cell: bytes | None
 
+    @property
+    def is_referenced(self) -> bool:
+        return self.data is not None and self.data[BLOB_ALGORITHM] == REFERENCED
+
+    @property
+    def seen(self) -> int:
+        """The file was last read after this time."""
+        return cells.written_at(self.modified_cell or self.head)
+
     def looks_like(self, status: os.stat_result, source: bytes) -> bool:
         """A file read within a tick of its last change may have changed again under the same time."""
-        modified = reading.modified(status)
+        modified = sources.modified(status)
         return (
             self.source == source
             and self.data is not None  # it can expire
@@ -79,6 +90,7 @@ class BatchWriter:
         self._replace = replace
         self.source = values.string(source)
         self.stopping = threading.Event()
+        self._away: set[int] = set()  # sources that did not answer
 
     def write(self, batch: Batch) -> Tally:
         tally, files, time = Tally(), batch.files, cells.timestamp(batch.began)
@@ -120,13 +132,18 @@ class BatchWriter:
                 fresh.append(file)
                 continue
             ours = known.source == self.source or self._replace
-            other = known.source and values.decode(known.source)
+            other, stored = known.source and values.decode(known.source), BlobRef.parse(known.data)
             try:
-                same = found.is_stored_as(BlobRef.parse(known.data), self.stopping)
+                same, is_lost = self._compared(id, found, stored, known.source == self.source)
+            except Unavailable:
+                raise
             except OSError as error:
                 tally.errors[to_text(id)] = f"the file cannot be read: {error.strerror or error}"
                 continue
-            if same and (ours or (other and not os.path.exists(other))):  # the folder was moved
+            is_moved = is_lost or bool(same and not ours and other and _is_gone(other))
+            if same and stored.is_referenced and self._takes_over(found, stored, ours or is_moved):
+                fresh.append((id, found._replace(origin=stored.digest[:ORIGIN]), known))
+            elif same and (ours or is_moved):
                 touched.append(file)
             elif same:
                 tally.unchanged += 1
@@ -138,6 +155,37 @@ class BatchWriter:
                     "give a prefix to keep both, or replace to overwrite"
                 )
         return fresh, touched
+
+    def _compared(self, id: bytes, found: Found, stored: BlobRef, is_same_source: bool) -> tuple[bool, bool]:
+        """Whether a file has an object's bytes, and whether those were referenced elsewhere and are lost."""
+        if stored.size != found.size:
+            return False, False
+        if not stored.is_referenced:
+            with self._open(id, found) as file:
+                return reading.has_digest(file, stored), False
+        if not is_same_source and stored.store not in self._away:
+            try:
+                with self._blob(id, stored).open() as old, self._open(id, found) as new:
+                    return reading.are_alike(old, new), False
+            except Unavailable:
+                self._away.add(stored.store)
+            except Corrupt:
+                pass
+        return stored.locator.startswith(self._state(found)), not is_same_source
+
+    def _takes_over(self, found: Found, stored: BlobRef, is_ours: bool) -> bool:
+        """Whether a file replaces a reference to the same bytes. After a copy, users delete originals."""
+        return True
+
+    def _state(self, found: Found) -> bytes:
+        with found.open(self.stopping) as file:
+            return sources.state_of(found.size, found.modified, file.read(sources.OPENING))
+
+    def _open(self, id: bytes, found: Found) -> IO[bytes]:
+        return found.open(self.stopping)
+
+    def _blob(self, id: bytes, ref: BlobRef) -> Blob:
+        return Blob(BlobReader(self._writer.storage, self._data_type.name, "data"), id, ref.body())
 
     def _cells(
         self, fresh: list[Arrival], touched: list[Arrival], time: bytes, tally: Tally
@@ -183,4 +231,12 @@ class BatchWriter:
                 else:
                     blobs.append(NewBlob(head, found.size, algorithm, stem + id))
                 mimes.append(mime_of(to_text(id), head))
-            return self._writer.store(stored_type(self._data_type, "data"), blobs), mimes
+            bodies = self._writer.store(stored_type(self._data_type, "data"), blobs)
+        return [
+            BlobRef.parse(body)._replace(origin=found.origin).body() if found.origin else body
+            for body, (_, found, _) in zip(bodies, files, strict=True)
+        ], mimes
+
+
+def _is_gone(source: str) -> bool:
+    return not source.startswith("s3://") and not os.path.exists(source)

@@ -4,22 +4,24 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Set
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from hybridray.errors import Corrupt, Invalid, Unavailable
-from hybridray.files.reading import has_digest
+from hybridray.files.reading import are_alike, has_digest
 from hybridray.files.walk import Identity, identity
 from hybridray.model.cells import BlobRef
 from hybridray.model.text import to_text
 from hybridray.model.values import EPOCH, MICROSECOND
 from hybridray.objects.blob import Blob
 from hybridray.objects.pages import Page
+from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.stores.incoming import CHUNK
+from hybridray.stores.sources import folder_at
 
 _FATAL = {errno.ENOSPC, errno.EDQUOT, errno.EROFS}
 
@@ -39,11 +41,23 @@ class ExportReport:
         return len(self.errors)
 
 
+def referenced_folders(storage: Storage) -> set[Identity]:
+    folders = [folder_at(entry.url) for entry in storage.catalogue().stores.values()]
+    return {identity(folder.stat()) for folder in folders if folder and os.path.exists(folder)}
+
+
 class Target:
     """A folder that is entered one name at a time, following no link."""
 
-    def __init__(self, folder: Path, avoided: Collection[Identity], replace: bool) -> None:
-        if any(path.exists() and identity(path.stat()) in avoided for path in (folder, *folder.parents)):
+    def __init__(
+        self,
+        folder: Path,
+        avoided: Collection[Identity],
+        replace: bool,
+        referenced: Set[Identity] = frozenset(),
+    ) -> None:
+        self._above = {identity(path.stat()) for path in (folder, *folder.parents) if path.exists()}
+        if not self._above.isdisjoint(avoided):
             raise Invalid(f"{folder} is part of the warehouse; export to another folder")
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -53,6 +67,7 @@ class Target:
         self._names: list[bytes] = []  # of the open folders below the first
         self._avoided = avoided
         self._replace = replace
+        self._referenced = referenced
 
     def write(self, path: bytes, blob: Blob, ref: BlobRef, modified: datetime | None) -> bool:
         """False if the same file is there already."""
@@ -61,8 +76,10 @@ class Target:
             raise Invalid("its id is not a plain relative path, so it could lead outside the folder")
         folder = self._enter(folders)
         with suppress(FileNotFoundError):
-            if _holds(folder, name, ref):
+            if _holds(folder, name, blob, ref):
                 return False
+            if self._is_referenced():
+                raise Invalid("a different file is there, in a referenced folder, where none is overwritten")
             if not self._replace:
                 raise Invalid("a different file is already there; give replace to overwrite it")
         draft = b".hybridray-" + os.urandom(8).hex().encode()
@@ -83,6 +100,11 @@ class Target:
         while self._open:
             os.close(self._open.pop())
 
+    def _is_referenced(self) -> bool:
+        """Whether the folder that was entered last lies in one whose files are referenced."""
+        entered = (identity(os.fstat(folder)) for folder in self._open)
+        return bool(self._referenced) and not self._referenced.isdisjoint([*self._above, *entered])
+
     def _enter(self, folders: list[bytes]) -> int:
         while self._names != folders[: len(self._names)]:
             self._names.pop()
@@ -100,12 +122,15 @@ class Target:
         return self._open[-1]
 
 
-def _holds(folder: int, name: bytes, ref: BlobRef) -> bool:
+def _holds(folder: int, name: bytes, blob: Blob, ref: BlobRef) -> bool:
     status = os.lstat(name, dir_fd=folder)
     if not stat.S_ISREG(status.st_mode) or status.st_size != ref.size:
         return False
     with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=folder), "rb") as file:
-        return has_digest(file, ref)
+        if not ref.is_referenced:
+            return has_digest(file, ref)
+        with blob.open() as source:
+            return are_alike(file, source)
 
 
 def export(pages: Iterable[Page], feature: str, target: Target, progress: Progress) -> ExportReport:

@@ -1,17 +1,20 @@
 """Ingest: one thread walks and reads what is new or changed, while others store it in batches."""
 
 import os
+import re
 import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from hybridray.errors import Invalid, NotFound
-from hybridray.files import reading
 from hybridray.files.batches import Batch, BatchWriter, Known, Tally, known_in
-from hybridray.files.walk import Identity, Walk, identity
+from hybridray.files.listings import CopiedFolder, Listing, ReferencedBucket, ReferencedFolder
+from hybridray.files.referring import ReferenceWriter
+from hybridray.files.walk import Identity, identity
 from hybridray.model import cells, ids
 from hybridray.model.catalogue import Catalogue
 from hybridray.model.text import to_bytes, to_text
@@ -20,6 +23,7 @@ from hybridray.objects.pages import Pages
 from hybridray.objects.storage import Storage
 from hybridray.objects.writer import Writer
 from hybridray.progress import Progress
+from hybridray.stores.address import Address
 from hybridray.stores.folder import FolderStore
 
 BATCH_BYTES = 32 << 20
@@ -38,7 +42,7 @@ class IngestReport:
     bytes: int = 0
     errors: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # what is not a file
-    vanished: list[str] = field(default_factory=list)  # gone from the source, and still stored
+    vanished: list[str] = field(default_factory=list)  # gone from the source; their objects stay
     seconds: float = 0.0
 
     @property
@@ -55,6 +59,19 @@ def source_folder(source: str | os.PathLike[str]) -> Path:
     return folder
 
 
+def checked_source(source: str | os.PathLike[str], copy: bool) -> Path | Address:
+    if not isinstance(source, str) or not re.match(r"[A-Za-z][A-Za-z0-9+]+://", source):
+        return source_folder(source)
+    if not source.startswith("s3://"):
+        raise Invalid("ingest takes a folder's path, or a bucket as s3://BUCKET/PREFIX")
+    if copy:
+        raise Invalid(
+            "a bucket's files are referenced where they lie: give copy=False (--no-copy). "
+            "`rebalance` can then bring them in"
+        )
+    return Address.parse(source, "the referenced bucket")
+
+
 def own_folders(storage: Storage) -> set[Identity]:
     """The warehouse's folder, and those of its stores."""
     stores = [
@@ -65,21 +82,30 @@ def own_folders(storage: Storage) -> set[Identity]:
 
 
 class Ingest:
-    def __init__(self, writer: Writer, collection: str, source: Path, prefix: str, replace: bool) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        collection: str,
+        source: Path | Address,
+        prefix: str,
+        replace: bool,
+        copy: bool = True,
+    ) -> None:
         self._storage = writer.storage
         self._prefix = _checked_prefix(prefix)
-        avoided = own_folders(self._storage)
-        if any(identity(folder.stat()) in avoided for folder in (source, *source.parents)):
-            raise Invalid(f"{source} is part of the warehouse; give the warehouse a folder of its own")
+        self._listing = listing = _listing(self._storage, source, copy)
         self._data_type = _file_type(self._storage, collection)
-        self._walk = Walk(source, avoided)
-        self._batches = BatchWriter(writer, self._data_type, str(source), replace)
+        self._batches = (
+            BatchWriter(writer, self._data_type, listing.name, replace)
+            if copy
+            else ReferenceWriter(writer, self._data_type, listing, replace)
+        )
         self._report = IngestReport()
 
     def run(self, progress: Progress) -> IngestReport:
         report, started = self._report, time.monotonic()
         writing: deque[Future[Tally]] = deque()
-        with ThreadPoolExecutor(WRITERS, "ingest") as writers:
+        with closing(self._listing), ThreadPoolExecutor(WRITERS, "ingest") as writers:
             try:
                 for batch in self._read(progress):
                     writing.append(writers.submit(self._batches.write, batch))
@@ -89,24 +115,24 @@ class Ingest:
                     self._count(writing.popleft().result())
             finally:
                 self._batches.stopping.set()
-        report.errors |= {self._id(path): cause for path, cause in self._walk.unreadable.items()}
+        report.errors |= {self._id(path): cause for path, cause in self._listing.unreadable.items()}
         report.errors = dict(sorted(report.errors.items()))
-        report.skipped = {self._id(path): cause for path, cause in sorted(self._walk.skipped.items())}
+        report.skipped = {self._id(path): cause for path, cause in sorted(self._listing.skipped.items())}
         report.seconds = time.monotonic() - started
         return report
 
     def _read(self, progress: Progress) -> Iterator[Batch]:
-        root, report = self._walk.root, self._report
+        listing, report = self._listing, self._report
         batch, room = Batch(cells.now(), []), BATCH_BYTES
         for seen, (id, path, known) in enumerate(self._paired()):
             try:
-                if known and known.looks_like(os.stat(root + path), self._batches.source):
+                if known and listing.is_unchanged(path, known):
                     report.unchanged += 1
-                elif (found := reading.read(root + path)).content is None:
+                elif (found := listing.read(path)).content is None:
                     yield Batch(batch.began, [(ids.checked(id), found, known)])
                 else:
                     batch.files.append((ids.checked(id), found, known))
-                    room -= found.size
+                    room -= len(found.content)
             except (OSError, Invalid) as error:
                 report.errors[to_text(id)] = (
                     f"the file cannot be read: {getattr(error, 'strerror', 0) or error}"
@@ -122,7 +148,7 @@ class Ingest:
         pages = Pages(self._storage, self._data_type, Known.FEATURES).scan(self._prefix)
         stored = (known for page in pages for known in known_in(page))
         known = next(stored, None)
-        for path in self._walk:
+        for path in self._listing:
             id = self._prefix + path
             while known and known.id < id:
                 self._missed(known)
@@ -137,13 +163,8 @@ class Ingest:
             known = next(stored, None)
 
     def _missed(self, known: Known) -> None:
-        if known.source == self._batches.source:
-            try:
-                os.stat(self._walk.root + known.id[len(self._prefix) :])
-            except (FileNotFoundError, NotADirectoryError):
-                self._report.vanished.append(to_text(known.id))
-            except OSError:
-                return  # its folder is reported as unreadable
+        if known.source == self._listing.source and self._listing.is_gone(known.id[len(self._prefix) :]):
+            self._report.vanished.append(to_text(known.id))
 
     def _count(self, tally: Tally) -> None:
         report = self._report
@@ -155,6 +176,12 @@ class Ingest:
 
     def _id(self, path: bytes) -> str:
         return to_text(self._prefix + path)
+
+
+def _listing(storage: Storage, source: Path | Address, copy: bool) -> Listing:
+    if isinstance(source, Address):
+        return ReferencedBucket(source, storage.catalogue())
+    return (CopiedFolder if copy else ReferencedFolder)(source, own_folders(storage))
 
 
 def _checked_prefix(prefix: str) -> bytes:

@@ -168,6 +168,12 @@ _BY_GROUP: dict[int | None, str] = {group: mime for group, (mime, _) in enumerat
 _BY_SUFFIX = {f".{extension}": mime for mime, listed in _EXTENSIONS.items() for extension in listed.split()}
 
 
+def is_named(path: bytes) -> bool:
+    """Whether the name alone is a fair guide to the media type."""
+    name = path.rpartition(b"/")[2].decode("latin-1").lower()
+    return name[name.rfind(".") :] in _BY_SUFFIX and not name.startswith("._")
+
+
 def mime_of(name: str, head: bytes) -> str:
     """The media type of the file with this name or path, whose content begins with `head`."""
     by_name = _BY_SUFFIX.get(name[name.rfind(".") :].lower(), _UNKNOWN)

@@ -8,24 +8,24 @@ from typing import IO, Any, NamedTuple
 
 from hybridray.model.cells import BlobRef
 from hybridray.stores.incoming import CHUNK, HASHES, STREAM_ABOVE
-
-# The microseconds from 1970 to the years 1 and 9999. A damaged file system can give any time.
-_EARLIEST, _LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999
+from hybridray.stores.sources import OPENING, modified
 
 
 class Found(NamedTuple):
-    """A file as it was read. A large one's content is still on the disk."""
+    """A file as it was read. A large one's content is still on the disk, and a referenced one's is cut."""
 
     path: bytes
     size: int
     modified: int
     content: bytes | None
+    locator: bytes = b""  # if it is to be referenced
+    origin: bytes = b""  # of the reference to the same bytes that it replaces
 
     def open(self, stopping: threading.Event) -> IO[bytes]:
         return io.BytesIO(self.content) if self.content is not None else _Watched(self, stopping)
 
     def is_stored_as(self, stored: BlobRef, stopping: threading.Event) -> bool:
-        if stored.size != self.size:
+        if stored.size != self.size or stored.is_referenced:
             return False
         with self.open(stopping) as file:
             return has_digest(file, stored)
@@ -38,9 +38,21 @@ def has_digest(file: IO[bytes], stored: BlobRef) -> bool:
     return bool(digest.digest() == stored.digest)
 
 
-def modified(status: os.stat_result) -> int:
-    microseconds = status.st_mtime_ns // 1000
-    return microseconds if _EARLIEST <= microseconds <= _LATEST else 0
+def are_alike(one: IO[bytes], other: IO[bytes]) -> bool:
+    while (chunk := one.read(CHUNK)) == other.read(CHUNK):
+        if not chunk:
+            return True
+    return False
+
+
+def read_opening(path: bytes) -> tuple[int, int, bytes]:
+    """A file's size, its time and its first bytes."""
+    file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        status = os.fstat(file)
+        return status.st_size, modified(status), os.pread(file, OPENING, 0)
+    finally:
+        os.close(file)
 
 
 def read(path: bytes) -> Found:

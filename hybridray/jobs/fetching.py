@@ -12,7 +12,7 @@ import numpy as np
 from xxhash import xxh3_64_digest
 
 from hybridray.errors import Unavailable
-from hybridray.model.cells import BLOB_REF
+from hybridray.model.cells import BLOB_ALGORITHM, BLOB_REF, LOCATOR_AT, REFERENCED
 from hybridray.objects.blob import Blob, BlobReader
 from hybridray.objects.pages import Page
 from hybridray.objects.storage import Storage
@@ -101,7 +101,9 @@ class Fetcher:
             if (store := self.storage.store(number := int.from_bytes(key))).direct:
                 self.direct_reads[number] = store.read
                 continue
-            extents = [(body[BLOB_REF.size :], int.from_bytes(body[3:11])) for body in theirs]
+            extents = [
+                (body[LOCATOR_AT[body[BLOB_ALGORITHM]] :], int.from_bytes(body[3:11])) for body in theirs
+            ]
             room, small = 4 * BATCH_BYTES, []
             for _, size in extents:
                 small.append(0 < size <= STREAM_ABOVE and (room := room - size) >= 0)
@@ -130,19 +132,19 @@ class _Reader(BlobReader):
     def read(self, blob: Blob) -> bytes:
         """It runs for every object, so the usual case is spelled out here, and all others are passed up."""
         fetcher, body = self._fetcher, blob._body
-        _, number, size, checksum, _, _ = BLOB_REF.unpack_from(body)
+        _, number, size, checksum, tag, _ = BLOB_REF.unpack_from(body)
         data = fetcher.ahead.pop(body, None)
         if data is None and size and (read := fetcher.direct_reads.get(number)):
             began = time.perf_counter()
             try:
-                data = read(body[BLOB_REF.size :], 0, size)
+                data = read(body[LOCATOR_AT[tag] :], 0, size)
             except OSError:
                 return super().read(blob)
             reads = fetcher.reads[number]
             reads[0] += 1
             reads[1] += size
             reads[2] += time.perf_counter() - began
-        if data is not None and xxh3_64_digest(data) == checksum:
+        if data is not None and (tag == REFERENCED or xxh3_64_digest(data) == checksum):
             return data
         return super().read(blob)
 

@@ -6,7 +6,7 @@ from threading import get_ident
 
 from xxhash import xxh3_64_digest
 
-from hybridray.model.cells import BLOB_REF, BlobRef
+from hybridray.model.cells import BLOB_ALGORITHM, BLOB_REF, LOCATOR_AT, REFERENCED, BlobRef
 from hybridray.objects.blob import Blob, BlobReader
 from hybridray.objects.inventory import live_blobs
 from hybridray.objects.storage import Storage
@@ -28,12 +28,16 @@ class AheadReader(BlobReader):
 
     def read(self, blob: Blob) -> bytes:
         if self._thread == get_ident():
-            _, number, _, checksum, _, _ = BLOB_REF.unpack_from(body := blob._body)
+            _, number, _, checksum, tag, _ = BLOB_REF.unpack_from(body := blob._body)
             if number not in self._windows:
                 store = self.storage.store(number)
                 self._windows[number] = None if store.direct else _Window(store, number, self._bodies)
             window = self._windows[number]
-            if window and (data := window.take(body)) and xxh3_64_digest(data) == checksum:
+            if (
+                window
+                and (data := window.take(body))
+                and (tag == REFERENCED or xxh3_64_digest(data) == checksum)
+            ):
                 return data
         return super().read(blob)  # which follows a blob that has moved, and names damage
 
@@ -74,7 +78,7 @@ class _Window:
         for body in bodies:
             if (room := room - (size := _size(body))) < 0 and extents:
                 break
-            extents.append((body[BLOB_REF.size :], size))
+            extents.append((body[LOCATOR_AT[body[BLOB_ALGORITHM]] :], size))
         self._held = dict(zip(bodies, self._store.read_many(extents), strict=False))
         self._count, self._end = len(extents), start + len(extents)
 

@@ -10,9 +10,9 @@ from typing import IO, Any, TypeVar
 
 from xxhash import xxh3_64, xxh3_64_digest
 
-from hybridray.errors import Corrupt
+from hybridray.errors import Corrupt, Unavailable
 from hybridray.model import cells
-from hybridray.model.cells import BLOB_REF, BlobRef
+from hybridray.model.cells import BLOB_ALGORITHM, BLOB_REF, LOCATOR_AT, ORIGIN, REFERENCED, BlobRef
 from hybridray.model.text import to_text
 from hybridray.model.types import HISTORY
 from hybridray.objects.columns import cells_of
@@ -24,8 +24,15 @@ T = TypeVar("T")
 _ALGORITHM_NAMES = {tag: name for name, tag in ALGORITHM_TAGS.items()}
 
 
+class Superseded(Unavailable):
+    """A blob was freed after its cell was read. As after an outage, a job reads the cell again."""
+
+
 class Blob:
-    """The bytes of a Blob feature. A whole read is checked, and raises `Corrupt` if they are damaged."""
+    """The bytes of a Blob feature. A whole read is checked, and raises `Corrupt` if they are damaged.
+
+    So does any read of a referenced file that has changed.
+    """
 
     __slots__ = ("_body", "_id", "_reader")
 
@@ -45,8 +52,12 @@ class Blob:
 
     @property
     def digest(self) -> str:
-        """Its cryptographic hash, as `blake3:HEX` or `sha256:HEX`."""
-        ref = BlobRef.parse(self._body)
+        """Its cryptographic hash, as `blake3:HEX` or `sha256:HEX`.
+
+        A referenced file is not hashed, and `reference:HEX` stands for this version of it.
+        """
+        if (ref := BlobRef.parse(self._body)).is_referenced:
+            return f"reference:{ref.digest[:ORIGIN].hex()}"
         return f"{_ALGORITHM_NAMES[ref.algorithm]}:{ref.digest.hex()}"
 
     def read(self) -> bytes:
@@ -63,6 +74,8 @@ class Blob:
         """A local file with the blob's bytes, for programs that want a name. Do not change it."""
         if path := self._reader.fetch(self, _own_file):
             yield path
+            if self._body[BLOB_ALGORITHM] == REFERENCED:  # its owner may have changed it meanwhile
+                self._reader.fetch(self, _own_file)
             return
         with tempfile.TemporaryDirectory(prefix="hybridray-") as folder:
             path = Path(folder, "blob")
@@ -89,19 +102,33 @@ class BlobReader:
         self._feature = feature
 
     def read(self, blob: Blob) -> bytes:
-        _, _, size, checksum, _, _ = BLOB_REF.unpack_from(blob._body)
+        _, _, size, checksum, tag, _ = BLOB_REF.unpack_from(blob._body)
+        if tag == REFERENCED:
+            return self._read_referenced(blob)
         data = self.fetch(blob, lambda store, locator, _: store.read(locator, 0, size)) if size else b""
         self.check(blob, checksum, xxh3_64_digest(data))
+        return data
+
+    def _read_referenced(self, blob: Blob) -> bytes:
+        """Its store checks it, even if it is empty. One that was brought in meanwhile has a checksum."""
+        data = self.fetch(blob, lambda store, locator, size: store.read(locator, 0, size))
+        if not (ref := BlobRef.parse(blob._body)).is_referenced:
+            self.check(blob, ref.checksum, xxh3_64_digest(data))
         return data
 
     def fetch(self, blob: Blob, action: Callable[[BlobStore, bytes, int], T]) -> T:
         """Calls `action` with the blob's store, locator and size, following the blob if it has moved."""
         while True:
-            _, store, size, _, _, _ = BLOB_REF.unpack_from(blob._body)
+            _, store, size, _, tag, _ = BLOB_REF.unpack_from(blob._body)
             try:
-                return action(self.storage.store(store), blob._body[BLOB_REF.size :], size)
+                return action(self.storage.store(store), blob._body[LOCATOR_AT[tag] :], size)
             except Corrupt as error:
-                if not (alike := self._alike(blob)) or blob._body in alike:
+                if not (alike := self._alike(blob)):
+                    raise Superseded(
+                        f"{self._feature} of {to_text(blob._id)!r} was replaced or deleted after it was "
+                        "read, and its bytes are gone; read the object again"
+                    ) from error
+                if blob._body in alike:
                     raise self.damaged(blob, str(error)) from error
                 blob._body = alike[0]
 
@@ -122,14 +149,16 @@ class BlobReader:
             raise self.damaged(blob, "its bytes do not match their checksum")
 
     def damaged(self, blob: Blob, cause: str) -> Corrupt:
+        if blob._body[BLOB_ALGORITHM] == REFERENCED:
+            return Corrupt(f"{self._feature} of {to_text(blob._id)!r} is referenced in place, and {cause}")
         return Corrupt(
             f"{self._feature} of {to_text(blob._id)!r} is damaged in the store {blob.store!r}: {cause}"
         )
 
 
 def _own_file(store: BlobStore, locator: bytes, size: int) -> Path | None:
-    if (path := store.path(locator)) and size:
-        store.read(locator, size - 1, 1)  # it is there, and whole
+    if path := store.path(locator):
+        store.read(locator, max(0, size - 1), min(1, size))  # it is there, and whole
     return path
 
 
@@ -170,7 +199,7 @@ class _Stream(io.RawIOBase):
         if start <= self._hashed < start + length:
             self._checksum.update(memoryview(data)[self._hashed - start :])
             self._hashed = start + length
-        if self._hashed == self._size:
-            blob._reader.check(blob, BlobRef.parse(blob._body).checksum, self._checksum.digest())
+        if self._hashed == self._size and not (ref := BlobRef.parse(blob._body)).is_referenced:
+            blob._reader.check(blob, ref.checksum, self._checksum.digest())
         self._position += length
         return data

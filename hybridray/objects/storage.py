@@ -8,15 +8,17 @@ from pathlib import Path
 from hybridray.errors import Invalid, NotFound, Unavailable
 from hybridray.model.catalogue import Catalogue, StoreEntry
 from hybridray.model.types import DataType
-from hybridray.objects import identity, roots
+from hybridray.objects import annexes, identity, roots
 from hybridray.objects.fence import Fenced, refuse_readers
 from hybridray.objects.identity import CATALOGUE, read_catalogue
+from hybridray.objects.mapping import Mapped
 from hybridray.stores import sqlite
 from hybridray.stores.backends import SQLITE, open_metastore, open_store
 from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.folder import make_folder
 from hybridray.stores.metastore import Metastore
 from hybridray.stores.placement import Placement, Settings
+from hybridray.stores.sources import is_source
 
 CONFIGURATION = "hybridray.toml"
 
@@ -27,6 +29,12 @@ class Location:
 
     folder: Path
     settings: Settings
+    has_embedded_annex: bool = False
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether some cells are in the folder, so that other nodes must go through this one."""
+        return self.settings.metastore == SQLITE or self.has_embedded_annex
 
     @classmethod
     def find(cls, folder: Path, create: bool) -> "Location":
@@ -48,14 +56,19 @@ class Location:
             make_folder(folder)
         except OSError as error:
             raise Unavailable(f"cannot make the warehouse {folder}: {error.strerror}") from error
-        return cls(folder, settings)
+        is_configured = any(each.url == SQLITE for each in settings.metastores)
+        return cls(folder, settings, is_configured or (folder / annexes.FOLDER).is_dir())
 
 
 class Storage:
     def __init__(self, location: Location, metastore: Metastore | None = None) -> None:
         self.location = location
-        self.placement = Placement(location.settings.stores, location.settings.placement)
-        self.metastore = metastore or Fenced(open_metastore(location.settings.metastore, location.folder))
+        folder, settings = location.folder, location.settings
+        self.placement = Placement(settings.stores, settings.placement, settings.metastores)
+        # One that is given stands for another process's, which maps collections itself.
+        main = metastore or Fenced(open_metastore(settings.metastore, folder))
+        self.annexes = annexes.Annexes(main, folder, settings)
+        self.metastore = metastore or Mapped(main, self.annexes, self.placement.metastore_for)
         self._parsed: tuple[bytes, Catalogue] | None = None
         self._stores: dict[int, BlobStore] = {}
 
@@ -71,6 +84,8 @@ class Storage:
                 storage.metastore.swap(*CATALOGUE, None, Catalogue(uuid.uuid4().hex).to_json())
             for setting in storage.location.settings.stores:
                 roots.claim(storage, setting)
+            for further in storage.location.settings.metastores:
+                storage.annexes.claim(further)
             if url != SQLITE:
                 identity.remember(folder, url, storage.known_catalogue().id)
         except BaseException:
@@ -109,7 +124,8 @@ class Storage:
             entry = self.entry(number)
             store = self.connect(entry)
             try:
-                roots.confirm(store, entry, self.known_catalogue().id)
+                if not is_source(entry.url):
+                    roots.confirm(store, entry, self.known_catalogue().id)
                 self._stores.setdefault(number, store)
             finally:
                 if self._stores.get(number) is not store:  # it failed, or another thread was first
@@ -137,6 +153,7 @@ class Storage:
             raise no_warehouse(self.location.folder)
         if parsed is None or parsed[0] != raw:
             refuse_readers(raw)
+            annexes.refuse_as_main(raw)
             parsed = self._parsed = raw, Catalogue.from_json(raw)
         return parsed
 

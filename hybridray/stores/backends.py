@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from hybridray.errors import Invalid
+from hybridray.stores import sources
 from hybridray.stores.address import Address
 from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.inline import InlineStore
@@ -48,20 +49,27 @@ STORES = Registry(
         "webhdfs": _HDFS,
     },
 )
+SOURCES = Registry(
+    "kind of source",
+    "hybridray.sources",
+    sources.SourceStore,
+    {
+        "file": BuiltIn("hybridray.stores.sources:FolderSource"),
+        "s3": BuiltIn("hybridray.stores.source_bucket:BucketSource", "boto3"),
+    },
+)
 
 
-def metastore_address(url: str) -> Address:
-    address = Address.parse(
-        url, 'the metastore, unless it is "sqlite",' if "://" not in url else "the metastore"
-    )
+def metastore_address(url: str, title: str = "the metastore") -> Address:
+    address = Address.parse(url, title if "://" in url else f'{title}, unless it is "sqlite",')
     METASTORES.check(address.scheme)
     return address
 
 
-def open_metastore(url: str, warehouse: Path) -> Metastore:
+def open_metastore(url: str, warehouse: Path, title: str = "the metastore") -> Metastore:
     if url == SQLITE:
         return SQLiteMetastore(warehouse)
-    address = metastore_address(url)
+    address = metastore_address(url, title)
     metastore: Metastore = METASTORES.load(address.scheme)(address)
     return metastore
 
@@ -75,6 +83,8 @@ def root_of(url: str, name: str) -> Hashable:
 
 
 def back_end(url: str) -> type[BlobStore]:
+    if sources.is_source(url):
+        return SOURCES.load(url.removeprefix(sources.SCHEME).partition(":")[0])
     return STORES.load(_parse(url, "")[0])
 
 
@@ -86,12 +96,22 @@ def open_folder_store(url: str, name: str, warehouse: Path) -> BlobStore:
 
 
 def open_store(url: str, name: str, warehouse: Path, metastore: Metastore) -> BlobStore:
+    if sources.is_source(url):
+        return _open_source(url)
     kind, place = _parse(url, name)
     if kind == "inline":
         return InlineStore(metastore, name)
     if isinstance(place, Address) and issubclass(cls := STORES.load(kind), RootlessStore):
         return cls(place, metastore)
     return open_folder_store(url, name, warehouse)
+
+
+def _open_source(url: str) -> BlobStore:
+    if folder := sources.folder_at(url):
+        return sources.FolderSource(folder)
+    address = Address.parse(url.removeprefix(sources.SCHEME), "the referenced bucket")
+    store: BlobStore = SOURCES.load(address.scheme)(address)
+    return store
 
 
 def _parse(url: str, name: str) -> tuple[str, Path | Address | None]:

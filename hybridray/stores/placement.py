@@ -1,9 +1,9 @@
-"""Which store takes a blob."""
+"""Which store takes a blob, and which metastore a collection."""
 
-from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import ClassVar
 
 from hybridray.errors import Invalid, no_such
@@ -21,6 +21,13 @@ class StoreSetting:
 
 
 @dataclass(frozen=True)
+class MetastoreSetting:
+    name: str
+    url: str
+    collections: tuple[str, ...] = ()  # names, or patterns as in a shell
+
+
+@dataclass(frozen=True)
 class Settings:
     """A warehouse's configuration. The defaults are the embedded stores."""
 
@@ -33,6 +40,7 @@ class Settings:
     )
     placement: str | None = None  # the name of a plug-in rule
     spill: str = "local"  # where map/reduce puts intermediate results, unless a job says otherwise
+    metastores: tuple[MetastoreSetting, ...] = ()  # further ones
 
 
 def spill_parts(text: object) -> tuple[str, str]:
@@ -45,14 +53,21 @@ def spill_parts(text: object) -> tuple[str, str]:
     return mode, folder
 
 
-class PlacementRule(ABC):
-    """A plug-in's say in where blobs go. It is built with no arguments, in every process that writes."""
+class PlacementRule:
+    """A plug-in's say in where things go. It is built with no arguments, in every process that writes."""
 
     CONTRACT: ClassVar[int] = 1
 
-    @abstractmethod
     def store_for(self, feature_type: FeatureType, size: int) -> str | None:
         """The name of a store in hybridray.toml, or None to let size decide."""
+        return None
+
+    def metastore_for(self, collection: str) -> str | None:
+        """The name of a further metastore in hybridray.toml, or None for the main one.
+
+        It is asked when a collection is first written, unless the file places that one itself.
+        """
+        return None
 
 
 RULES = Registry("placement rule", "hybridray.placement", PlacementRule, {})
@@ -61,7 +76,13 @@ RULES = Registry("placement rule", "hybridray.placement", PlacementRule, {})
 class Placement:
     """A store named by the feature type wins, then a plug-in rule; otherwise size decides."""
 
-    def __init__(self, stores: Sequence[StoreSetting], rule: str | None = None) -> None:
+    def __init__(
+        self,
+        stores: Sequence[StoreSetting],
+        rule: str | None = None,
+        metastores: Sequence[MetastoreSetting] = (),
+    ) -> None:
+        self._metastores = metastores
         self._rule: PlacementRule | None = RULES.load(rule)() if rule else None
         self._known = [store.name for store in stores]
         ladder = sorted((store.below, store.name) for store in stores if store.below is not None)
@@ -72,6 +93,21 @@ class Placement:
         if name := feature_type.store or (self._rule and self._rule.store_for(feature_type, size)):
             return self.checked(name)
         return self._names[bisect_right(self._limits, size)]
+
+    def metastore_for(self, collection: str) -> str | None:
+        """The one that names it; else the first with a pattern that fits; else as the plug-in rule says."""
+        named = [each.name for each in self._metastores if collection in each.collections]
+        fitting = [
+            each.name
+            for each in self._metastores
+            if any(fnmatchcase(collection, pattern) for pattern in each.collections)
+        ]
+        if named or fitting:
+            return (named or fitting)[0]
+        name = self._rule.metastore_for(collection) if self._rule else None
+        if name is not None and name not in (known := [each.name for each in self._metastores]):
+            raise no_such("metastore in hybridray.toml", name, known)
+        return name
 
     def checked(self, name: str) -> str:
         if name not in self._known:

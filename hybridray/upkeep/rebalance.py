@@ -11,6 +11,7 @@ from hybridray.objects.lease import Lease
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.stores.incoming import STREAM_ABOVE
+from hybridray.upkeep.bringing import BringingIn
 from hybridray.upkeep.relocation import Batch, BlobCell, Outcome, Relocation
 
 BATCH_BYTES = 16 << 20
@@ -37,6 +38,7 @@ class RebalanceReport:
     moved: int = 0
     bytes: int = 0
     in_place: int = 0
+    referenced: int = 0  # left where they lie, since nobody asked to bring them in
     overtaken: int = 0  # another process changed the cell first, and its value stands
     routes: list[Route] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # by collection/feature/id
@@ -48,13 +50,16 @@ class RebalanceReport:
 
 
 class Rebalance:
-    def __init__(self, storage: Storage, collection: str | None, progress: Progress) -> None:
+    def __init__(
+        self, storage: Storage, collection: str | None, progress: Progress, bring_in: bool = False
+    ) -> None:
         catalogue = storage.catalogue()
         self._storage = storage
         self._types = (
             list(catalogue.data_types.values()) if collection is None else [catalogue.data_type(collection)]
         )
         self._progress = progress
+        self._bring_in = bring_in
         self._numbers = {
             store.name: storage.number_of(store.name) for store in storage.location.settings.stores
         }
@@ -83,7 +88,8 @@ class Rebalance:
 
         try:
             for batch in self._batches():
-                moving.append((batch, movers.submit(Relocation(self._storage, lease.id, batch).run)))
+                mover = BringingIn if batch.blobs[0].ref.is_referenced else Relocation
+                moving.append((batch, movers.submit(mover(self._storage, lease.id, batch).run)))
                 while moving and (len(moving) > MOVERS or moving[0][1].done()):
                     count_oldest()
             while moving:
@@ -101,6 +107,9 @@ class Rebalance:
         filling: dict[tuple[str, int, int, bool], Batch] = {}
         for found, feature, ref in live_blobs(self._storage, collection):
             assert feature.type
+            if ref.is_referenced and not self._bring_in:
+                self._report.referenced += 1
+                continue
             source, size = ref.store, ref.size
             target = self._numbers[self._storage.placement.store_for(feature.type.in_cells, size)]
             if target == source:

@@ -1,0 +1,159 @@
+"""What ingest asks of a source: its files in order, and whether each is new."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hybridray.errors import Invalid, NotFound
+from hybridray.files import reading
+from hybridray.files.batches import TICK, Known
+from hybridray.files.reading import Found
+from hybridray.files.walk import Identity, Walk, identity
+from hybridray.model import values
+from hybridray.model.catalogue import Catalogue
+from hybridray.model.cells import BlobRef
+from hybridray.stores.address import Address
+from hybridray.stores.backends import SOURCES
+from hybridray.stores.sources import FOLDER, SCHEME, STATE, is_source, state_of
+
+if TYPE_CHECKING:
+    from hybridray.stores.source_bucket import BucketSource
+
+
+class Listing(ABC):
+    def __init__(self, name: str, url: str) -> None:
+        self.name = name  # as the feature `source` has it
+        self.source = values.string(name)
+        self.url = url  # of its entry in the catalogue, if its files are referenced
+        self.skipped: dict[bytes, str] = {}
+        self.unreadable: dict[bytes, str] = {}
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[bytes]:
+        """Relative paths in byte order. `is_unchanged` and `read` are asked of the latest."""
+
+    @abstractmethod
+    def is_unchanged(self, path: bytes, known: Known) -> bool:
+        """True only if that is plain without reading the file."""
+
+    @abstractmethod
+    def read(self, path: bytes) -> Found: ...
+
+    @abstractmethod
+    def is_gone(self, path: bytes) -> bool: ...
+
+    def is_at(self, url: str) -> bool:
+        return url == self.url
+
+    def close(self) -> None:
+        return
+
+
+class CopiedFolder(Listing):
+    def __init__(self, folder: Path, avoided: Collection[Identity]) -> None:
+        if any(identity(each.stat()) in avoided for each in (folder, *folder.parents)):
+            raise Invalid(f"{folder} is part of the warehouse; give the warehouse a folder of its own")
+        super().__init__(str(folder), f"{FOLDER}{folder}")
+        self._walk = walk = Walk(folder, avoided)
+        self._root, self.skipped, self.unreadable = walk.root, walk.skipped, walk.unreadable
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._walk)
+
+    def is_unchanged(self, path: bytes, known: Known) -> bool:
+        return known.looks_like(os.stat(self._root + path), self.source) and not known.is_referenced
+
+    def read(self, path: bytes) -> Found:
+        return reading.read(self._root + path)
+
+    def is_gone(self, path: bytes) -> bool:
+        with suppress(OSError):  # its folder is reported as unreadable
+            try:
+                os.stat(self._root + path)
+            except (FileNotFoundError, NotADirectoryError):
+                return True
+        return False
+
+
+class ReferencedFolder(CopiedFolder):
+    def is_unchanged(self, path: bytes, known: Known) -> bool:
+        """An edit that kept the size and time still shows in the inode's time, and its start is then read."""
+        status = os.stat(self._root + path)
+        return known.looks_like(status, self.source) and (
+            not known.is_referenced or known.seen - status.st_ctime_ns // 1000 > TICK
+        )
+
+    def read(self, path: bytes) -> Found:
+        size, time, start = reading.read_opening(self._root + path)
+        return Found(self._root + path, size, time, start, state_of(size, time, start) + path)
+
+
+class ReferencedBucket(Listing):
+    def __init__(self, address: Address, catalogue: Catalogue) -> None:
+        super().__init__(_name_of(address), SCHEME + address.url)
+        self._avoided = _stores_under(address, catalogue)
+        self._store: BucketSource = SOURCES.load("s3")(address)
+        try:
+            listed = self._store.objects.listed()
+            if not (first := next(listed, None)):
+                raise NotFound(f"there are no objects under {self.name}")
+        except BaseException:
+            self.close()
+            raise
+        self._listed, self._latest = chain([first], listed), first
+
+    def __iter__(self) -> Iterator[bytes]:
+        for listed in self._listed:
+            self._latest, path = listed, listed.locator[STATE.size :]
+            if path.startswith(self._avoided):
+                self.skipped[next(filter(path.startswith, self._avoided))] = "it is the warehouse's own store"
+            elif path and not path.endswith(b"/"):
+                yield path
+            elif listed.size:  # an empty one only stands for a folder
+                self.skipped[path or b"./"] = "its name is that of a folder"
+
+    def is_unchanged(self, path: bytes, known: Known) -> bool:
+        size, time, locator = self._latest
+        return (
+            known.data is not None
+            and (known.source, known.size, known.modified)
+            == (self.source, values.integer(size), values.instant(time))
+            and (
+                BlobRef.parse(known.data).locator == locator
+                if known.is_referenced
+                else known.seen - time > TICK
+            )
+        )
+
+    def read(self, path: bytes) -> Found:
+        size, time, locator = self._latest
+        return Found(path, size, time, b"", locator)
+
+    def is_gone(self, path: bytes) -> bool:
+        return self._store.objects.get(path.decode(), 0, 1) is None
+
+    def is_at(self, url: str) -> bool:
+        return url.startswith(SCHEME + "s3:") and _name_of(Address.parse(url)) == self.name
+
+    def close(self) -> None:
+        self._store.close()
+
+
+def _name_of(address: Address) -> str:
+    """Without what only says how to get there, such as keys and a timeout."""
+    endpoint = address.options.get("endpoint")
+    place = "/".join([*(host for host, _ in address.hosts), address.path]).removesuffix("/")
+    return f"s3://{place}?endpoint={endpoint}" if endpoint else f"s3://{place}"
+
+
+def _stores_under(address: Address, catalogue: Catalogue) -> tuple[bytes, ...]:
+    """The prefixes of the warehouse's stores in this bucket, relative to the source's."""
+    urls = [each.url for each in catalogue.stores.values() if "+s3:" in each.url and not is_source(each.url)]
+    stores = [f"{each.path}/".lstrip("/") for each in map(Address.parse, urls) if each.hosts == address.hosts]
+    if (root := f"{address.path}/".lstrip("/")).startswith(tuple(stores)):
+        raise Invalid(f"{_name_of(address)} is part of the warehouse; give each store a prefix of its own")
+    return tuple(store.removeprefix(root).encode() for store in stores if store.startswith(root))
