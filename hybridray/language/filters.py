@@ -139,9 +139,8 @@ class _Builder(Transformer[Token, Predicate]):
         feature, kind = self._comparable(operand)
         if kind not in (Kind.STRING, None) or not isinstance(pattern.value, str):
             with self._source.at(operand.position):
-                raise WrongType(
-                    f"LIKE compares text with text, not {feature.name} ({feature.kind}) with {pattern.value!r}"
-                )
+                given = f"{feature.name} ({feature.kind}) with {pattern.value!r}"
+                raise WrongType(f"LIKE compares text with text, not {given}")
         return _unless(negated, predicates.Like(feature.name, pattern.value, word.type == "ILIKE"))
 
     def is_null(self, operand: Operand, negated: Token | None) -> Predicate:

@@ -31,7 +31,8 @@ def test_a_script_is_statements_in_any_case_with_comments():
     [
         (
             "CREATE DataType a\n\t(x URL y)",
-            "line 2, column 9: unexpected 'y'; expected TTL, VERSIONS, ')', ',' or '<'\n (x URL y)\n        ^",
+            "line 2, column 9: unexpected 'y'; expected TTL, VERSIONS, ')', ',' or '<'\n"
+            " (x URL y)\n        ^",
         ),
         ("CREATE DataType a (x\n", "line 1, column 21: the text ends too early; expected a name"),
         ("CREATE DataType `a", "line 1, column 17: this quote is never closed"),
@@ -39,7 +40,8 @@ def test_a_script_is_statements_in_any_case_with_comments():
         ("CREATE DataTypes", "line 1, column 8: unexpected 'DataTypes'; did you mean DATATYPE?"),
         (
             "CREATE \x1b[2J",
-            "line 1, column 8: unexpected '\\x1b'; expected DATATYPE or FEATURETYPE\nCREATE \\x1b[2J\n       ^",
+            "line 1, column 8: unexpected '\\x1b'; expected DATATYPE or FEATURETYPE\n"
+            "CREATE \\x1b[2J\n       ^",
         ),
     ],
     ids=lambda value: ascii(value[:24]),
