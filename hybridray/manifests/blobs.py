@@ -28,7 +28,7 @@ class BlobFiles:
         if os.path.islink(path):
             path = os.path.realpath(path)
         if not (self._allow_outside or (path + os.sep).startswith(self._folder)):
-            raise ValueError("it is outside the manifest's folder; to read it, allow files outside")
+            raise ValueError("it is outside the manifest's folder; give --allow-outside (allow_outside=True)")
         try:
             status = os.stat(path)
         except OSError as error:

@@ -24,7 +24,7 @@ _EXACT = 2**53  # a float above this may have lost digits
 
 
 class Reading:
-    """How one column is read. A cell that does not suit raises ValueError, or is left for `encode` to refuse."""
+    """How one column is read. A cell that does not suit raises ValueError, here or later in `encode`."""
 
     def __init__(self, kind: Kind, column: str, options: LoadOptions, habits: Habits) -> None:
         self._kind = kind
@@ -62,12 +62,12 @@ class Reading:
             if math.isnan(cell):
                 return None
             cell = int(cell) if cell.is_integer() and abs(cell) < _EXACT else cell
+        if kind is Kind.BLOB and not isinstance(cell, bytes | None):
+            raise ValueError(DESCRIBED if isinstance(cell, dict) else "it is not the name of a file")
         if type(cell) is int:
             return str(cell) if kind is Kind.STRING else _truth(str(cell)) if kind is Kind.BOOLEAN else cell
         if isinstance(cell, list) and kind in (Kind.VECTOR, Kind.MATRIX):
             return [_with_nans(row) if isinstance(row, list) else row for row in _with_nans(cell)]
-        if kind is Kind.BLOB and not isinstance(cell, bytes | None):
-            raise ValueError(DESCRIBED if isinstance(cell, dict) else "it is not the name of a file")
         return cell
 
     def _integer(self, text: str) -> int:

@@ -49,7 +49,7 @@ class Columns:
             elif name and not self.is_known(name):
                 unknown = no_such(f"feature of {self._data_type.name}", name, self._data_type.features)
                 raise Invalid(
-                    f"{unknown} (name the column's feature, ignore it, or add one by ALTER DataType)"
+                    f"{unknown} (give --column or --ignore, in Python columns=; or add it by ALTER DataType)"
                 )
         return targets
 

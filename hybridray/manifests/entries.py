@@ -17,6 +17,7 @@ from hybridray.model.text import read_back, to_text
 from hybridray.model.types import ID, DataType
 from hybridray.model.values import Kind
 from hybridray.objects.changes import stored_type
+from hybridray.progress import counted
 
 Place = tuple[str, bytes]  # a feature, and a column if it is a Map
 
@@ -45,9 +46,8 @@ class Entries:
         self._key = [(name, b"") for name in data_type.key]
         self._naming = {ID, *data_type.key}
         kinds = [stored_type(data_type, name).kind for name in data_type.key]
-        self._id_kind = (
-            kinds[0] if len(kinds) == 1 and kinds[0] in TEXT_KINDS else None
-        )  # if the id is the key
+        id_is_key = len(kinds) == 1 and kinds[0] in TEXT_KINDS
+        self._id_kind = kinds[0] if id_is_key else None
         self.plan = lru_cache(1024)(self._plan)
 
     def _plan(self, header: tuple[str, ...]) -> list[tuple[str, Target | None, Reading | None]]:
@@ -66,9 +66,10 @@ class Entries:
         plan, bodies, key = self.plan(row.header), dict[Place, bytes](), []
         blobs: dict[Place, str | bytes] = {}
         size = 0
-        if len(row.cells) != len(plan) and any(row.cells[len(plan) :]):
+        if any(row.cells[len(plan) :]) or any(row.header[len(row.cells) :]):
             raise Invalid(
-                f"it has {len(row.cells)} cells, and the header {len(plan)}; quote a cell that holds the delimiter"
+                f"it has {counted(len(row.cells), 'cell')}, and the header {len(plan)}; "
+                "write out the empty ones, and quote one that holds the delimiter"
             )
         for (name, target, reading), cell in zip(plan, row.cells, strict=False):
             if cell is None:

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 
+from hybridray.errors import Invalid
 from hybridray.manifests import dates, numbers
 from hybridray.manifests.manifest import Manifest
 from hybridray.model.values import Kind
@@ -39,11 +41,12 @@ class Habits:
     @cached_property
     def _shown(self) -> defaultdict[str, set[str]]:
         shown: defaultdict[str, set[str]] = defaultdict(set)
-        for _, header, cells in self._manifest.rows():
-            for column, cell in zip(header, cells, strict=False):
-                kind = self._kind_of(column)
-                if kind in _SHOWN_BY and isinstance(cell, str) and (found := _SHOWN_BY[kind](cell)):
-                    shown[column].add(found)
+        with suppress(Invalid):  # the check reports a broken line when it gets there
+            for _, header, cells in self._manifest.rows():
+                for column, cell in zip(header, cells, strict=False):
+                    kind = self._kind_of(column)
+                    if kind in _SHOWN_BY and isinstance(cell, str) and (found := _SHOWN_BY[kind](cell)):
+                        shown[column].add(found)
         return shown
 
 

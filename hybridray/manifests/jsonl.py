@@ -11,7 +11,7 @@ from hybridray.manifests.manifest import Manifest, Row
 class JsonLines(Manifest):
     def rows(self) -> Iterator[Row]:
         decode = json.JSONDecoder(object_pairs_hook=_without_repeats).decode
-        for place, line in enumerate(self.lines("\n"), 1):
+        for place, line in enumerate(self.lines(), 1):
             if not (line := line.strip()):
                 continue
             try:

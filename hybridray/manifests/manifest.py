@@ -10,6 +10,7 @@ from hybridray.errors import Invalid
 FORMATS = ("csv", "jsonl", "parquet")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = (".", ",")
+MAX_LINE = 64 << 20  # characters, also of a cell that spans lines
 
 
 class LoadKeywords(TypedDict, total=False):
@@ -65,19 +66,22 @@ class Manifest:
     def rows(self) -> Iterator[Row]:
         raise NotImplementedError
 
-    def lines(self, newline: str) -> Iterator[str]:
+    def lines(self) -> Iterator[str]:
         encoding = self.options.encoding or "utf-8"
-        with self.path.open(encoding=encoding, errors="surrogateescape", newline=newline) as file:
+        with self.path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
             number = 0
             try:
-                for number, line in enumerate(file, 1):
+                for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+                    if len(line) > MAX_LINE:
+                        raise self.refusal(number, f"a line holds at most {MAX_LINE:,} characters")
                     if not line.isascii():
                         line.encode()  # finds the line that a strict decoder, reading ahead, could not name
                     yield line.removeprefix("\ufeff")
             except UnicodeError:
                 raise self.refusal(
                     max(number, 1),
-                    f"this is not {encoding} text; save it as UTF-8, or give its encoding, such as cp1252 or utf-16",
+                    f"this is not {encoding} text; save it as UTF-8, "
+                    "or name its encoding, as cp1252 or utf-16",
                 ) from None
 
     def refusal(self, place: int, cause: str) -> Invalid:

@@ -11,12 +11,13 @@ _WRITTEN = {
     )
     for mark, other in (".,", ",.")
 }
+_SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")  # the typeset minus, and East Asian forms
 _SPECIAL = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE)
 
 
 def mark_shown_by(text: str) -> str | None:
     """The decimal mark, if this number can be read with only one."""
-    text = text.strip().replace("\u2212", "-")
+    text = text.strip().translate(_SIGNS)
     marks = [mark for mark, written in _WRITTEN.items() if written.fullmatch(text)]
     return marks[0] if len(marks) == 1 and text != marks[0] else None
 
@@ -26,7 +27,7 @@ def plain(text: str, given: str | None, shown: Callable[[str], str | None]) -> s
 
     `given` is the decimal mark that the user named. `shown` finds the file's, from the one in doubt.
     """
-    text = text.replace("\u2212", "-")
+    text = text.translate(_SIGNS)
     if _SPECIAL.fullmatch(text):
         return text
     marks = given or ".,"

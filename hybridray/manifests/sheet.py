@@ -1,17 +1,19 @@
 """A CSV file, as spreadsheets and people save it."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from hybridray.errors import Invalid
 from hybridray.manifests.formulas import unguarded
-from hybridray.manifests.manifest import LoadOptions, Manifest, Row
-from hybridray.model.values import MAX_VALUE_BYTES
+from hybridray.manifests.manifest import MAX_LINE, LoadOptions, Manifest, Row
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50  # lines
+
+_TOTAL = re.compile(r"(?:(?:grand )?totals?|totale|totaal|sum|summe|somme|gesamt):?", re.IGNORECASE)
 
 
 class Sheet(Manifest):
@@ -19,31 +21,43 @@ class Sheet(Manifest):
 
     def __init__(self, path: Path, options: LoadOptions, is_known: Callable[[str], bool]) -> None:
         super().__init__(path, options)
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_VALUE_BYTES))
-        top = list(islice(self.lines(""), HEADER_WITHIN))
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+        top = list(islice(self.lines(), HEADER_WITHIN))
         candidates = [
-            (sum(map(is_known, set(names))), -start, len(names), delimiter, names)
+            (start, delimiter, names)
             for start in range(len(top))
             for delimiter in DELIMITERS
             if any(names := _first_record(top[start:], delimiter))
         ]
         if not candidates:
             raise Invalid(f"{path.name} is empty: it needs a header that names its columns")
-        _, start, _, self.delimiter, names = max(candidates, key=lambda candidate: candidate[:3])
-        self.header = Row(1 - start, names, ())
+        start, self.delimiter, names = min(
+            candidates, key=lambda each: (-sum(map(is_known, set(each[2]))), each[0], -len(each[2]))
+        )
+        self.header = Row(start + 1, names, ())
         self.skipped = {
             number: "it is above the header"
-            for number, line in enumerate(top[:-start], 1)
+            for number, line in enumerate(top[:start], 1)
             if line.strip(DELIMITERS + '" \r\n')
         }
 
     def rows(self) -> Iterator[Row]:
+        last, count = None, 0
+        for last in self._rows():
+            count += 1
+            yield last
+        if last and count > 1 and _is_total(last):
+            raise self.refusal(
+                last.place, "it looks like a total; delete it, or move it up if it is an object"
+            )
+
+    def _rows(self) -> Iterator[Row]:
         assert self.header
         first, names, _ = self.header
         raw: list[str] = []  # the lines of one record
 
         def remembered() -> Iterator[str]:
-            for line in islice(self.lines(""), first - 1, None):
+            for line in islice(self.lines(), first - 1, None):
                 raw.append(line)
                 yield line
 
@@ -66,6 +80,11 @@ class Sheet(Manifest):
                 f"a quotation mark is misplaced or never closed ({error}); double one that is inside a cell"
             )
             raise self.refusal(place, cause) from None
+
+
+def _is_total(row: Row) -> bool:
+    label, *amounts = filter(None, row.cells)
+    return bool(amounts and _TOTAL.fullmatch(label)) and not any(map(str.isalpha, "".join(amounts)))
 
 
 def _first_record(lines: list[str], delimiter: str) -> tuple[str, ...]:
