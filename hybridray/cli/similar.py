@@ -42,6 +42,7 @@ def similar(
     batch_size: Annotated[int | None, Option(min=1, help="As for extract: the function takes lists.")] = None,
     format: given.OutputFormat = Format.TABLE,
     as_json: given.JsonLines = False,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Also write a page of thumbnails.")] = None,
 ) -> None:
     """List the objects that are nearest to one of them, or to an image file."""
     if (id is None) == (image is None):
@@ -57,10 +58,13 @@ def similar(
                 raise NotFound(f"{collection} has no object {id!r}; to search for that file, give --image")
             if (vector := objects[id][searched.name]) is None:
                 raise NotFound(f"{id!r} has no {searched.name!r}: it is absent, failed or stale")
-        found = [
-            each for each in objects.nearest(searched.name, vector, k + 1, metric=metric) if each[0] != id
-        ]
-    output.print_rows(Format.JSONL if as_json else format, [ID, "distance"], found[:k])
+        nearest = objects.nearest(searched.name, vector, k + 1, metric=metric)
+        found = [each for each in nearest if each[0] != id][:k]
+        if html:
+            from hybridray.cli.html.similar import page  # Jinja is slow to import
+
+            html.write_text(page(objects, searched, image or id or "", found), "utf-8")
+    output.print_rows(Format.JSONL if as_json else format, [ID, "distance"], found)
 
 
 def _searched(data_type: DataType, name: str | None) -> Feature:

@@ -1,7 +1,7 @@
 """A feature's blocks in one Arrow file, which is mapped into memory. It can be deleted at any time."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -59,7 +59,7 @@ class Cache:
         except (OSError, ValueError, pa.ArrowException) as error:
             raise Miss from error
 
-    def keeping(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def keeping(self, blocks: Iterable[Block]) -> Generator[Block, None, None]:
         """Passes the blocks on. A disk that is full or read-only costs only the cache."""
         draft = self._path.with_suffix(f".{os.urandom(8).hex()}.draft")
         with ExitStack() as stack:

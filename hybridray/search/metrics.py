@@ -16,9 +16,10 @@ def tanimoto(block: Array, query: Array) -> Array:
     """From 0 to 100, between histograms that are each divided by their sum, as CEDD's authors define it."""
     block, query = _as_floats(block, query)
     products, squares, own = _products(block, query)
-    sums, total = np.einsum("ij->i", block).astype(float), float(query.sum())
-    shared = products * sums * total  # both sides are multiplied out, which keeps whole numbers exact
-    distances = 100 - 100 * shared / (squares * total**2 + own * sums**2 - shared)
+    sums, total = np.einsum("ij->i", block).astype(float), float(np.einsum("i->", query))
+    # Both sides are multiplied out, and alike, so that a vector is at exactly 0 from itself.
+    shared = products * (sums * total)
+    distances = 100 * (1 - shared / (squares * (total * total) + own * (sums * sums) - shared))
     return np.where((sums == 0) | (total == 0), 100.0 * (sums != total), distances.clip(0))
 
 

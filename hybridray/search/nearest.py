@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -33,13 +33,14 @@ def nearest(
     if feature.type is None:
         return []
     pages = Pages(storage, data_type, [name]).scan()
-    blocks: Iterable[Block] = (block for page in pages for block in blocks_of(page, name))
-    if state := state_of(storage, data_type, name):
-        cache = Cache(storage.location.folder, data_type.name, name, state)
-        with suppress(Miss):
-            return _best(cache.read(), query, k, measure)
-        blocks = cache.keeping(blocks)
-    return _best(blocks, query, k, measure)
+    blocks = (block for page in pages for block in blocks_of(page, name))
+    if not (state := state_of(storage, data_type, name)):
+        return _best(blocks, query, k, measure)
+    cache = Cache(storage.location.folder, data_type.name, name, state)
+    with suppress(Miss):
+        return _best(cache.read(), query, k, measure)
+    with closing(cache.keeping(blocks)) as kept:
+        return _best(kept, query, k, measure)
 
 
 def vector_feature(data_type: DataType, name: str) -> Feature:
