@@ -1,11 +1,13 @@
 """The inline store stands for every store that is not read directly."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import hybridray as hr
 from hybridray.objects import ahead
+from hybridray.stores.files import FileStore
 from hybridray.stores.inline import InlineStore
 
 FILES = {f"{n:03}": b"%03d" % n * 10 for n in range(100)}
@@ -55,3 +57,18 @@ def test_damage_is_met_by_its_own_blob_alone(warehouse, stored, damage):
     cells = metastore.scan_columns("_inline", "tiny", (b"", b""), None, 100)
     metastore.write("_inline", {"tiny": [(id, b"", damage) for id, _, data in cells if data == FILES["020"]]})
     assert list(files.verify().errors) == ["020"]
+
+
+def test_a_stream_asks_for_growing_ranges_until_it_seeks(stored, monkeypatch):
+    data, ranges, read = random.Random(1).randbytes(20 << 20), [], FileStore.read
+    blob = stored({"film": data})["film"]["data"]
+    monkeypatch.setattr(FileStore, "direct", False)
+    monkeypatch.setattr(FileStore, "read", lambda *call: ranges.append(call[-1] >> 10) or read(*call))
+    with blob.open() as file:
+        assert b"".join(iter(lambda: file.read(100_000), b"")) == data
+        assert ranges == [256, 2048, 8192, 8192, 1792]
+        for start in (19 << 20, 5, 300_000, 10 << 20, 20 << 20):
+            file.seek(start)
+            assert file.read(600_000) == data[start : start + 600_000]
+        file.seek(7)
+        assert (file.read(300_000), file.read()) == (data[7:300_007], data[300_007:])

@@ -6,10 +6,13 @@ from hybridray.testing.servers import MissingPrerequisite, Servers
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    # A first run downloads the servers in some test's set-up. Fetching and starting have their own limits.
+    timeout = pytest.mark.timeout(float(config.getini("timeout")), func_only=True)
     for item in items:
         if "servers" in getattr(item, "fixturenames", ()):
             item.add_marker(pytest.mark.slow)
+            item.add_marker(timeout)
 
 
 @pytest.fixture(scope="session")

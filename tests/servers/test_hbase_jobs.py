@@ -1,6 +1,7 @@
 """A warehouse on HBase and HDFS, whose servers are killed during an ingest and during a job."""
 
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -35,21 +36,24 @@ def revived(spare_hdfs, hbase):
 
 
 def test_an_ingest_outlives_a_kill_of_each_server(archive, spare_hdfs, hbase, folder, monkeypatch):
-    def kill_after(owner, method, server):
-        def once(*arguments):
-            monkeypatch.undo()
-            result = getattr(owner, method)(*arguments)
-            server.kill()
-            return result
+    def kill_after_a_put(patch, store, server):
+        """Ingest's threads take turns here. Otherwise the last put could end before the first one's kill."""
+        put, turn = store.put, threading.Lock()
 
-        monkeypatch.setattr(owner, method, once)
+        def put_then_kill(*arguments):
+            with turn:
+                locators = put(*arguments)
+                server.kill()
+                return locators
+
+        patch.setattr(store, "put", put_then_kill)
 
     source = folder(FILES)
     with hr.open(archive, create=True) as warehouse:
         assert not warehouse.ingest("files", source, prefix="first/").errors
         for prefix, store, server in ("second/", WebHDFSStore, spare_hdfs), ("third/", HBaseStore, hbase):
-            kill_after(store, "put", server)
-            with pytest.raises(hr.Unavailable, match=r"cannot .*(hbase|webhdfs)://"):
+            with monkeypatch.context() as patch, pytest.raises(hr.Unavailable, match=r"(hbase|webhdfs)://"):
+                kill_after_a_put(patch, store, server)
                 warehouse.ingest("files", source, prefix=prefix)
             server.restart()
             assert not warehouse.ingest("files", source, prefix=prefix).errors

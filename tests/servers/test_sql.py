@@ -14,6 +14,7 @@ from hybridray.stores.backends import open_metastore
 from hybridray.stores.sql_tables import SMALL_BYTES, STEM_BYTES
 from hybridray.testing import MetastoreContract
 from hybridray.testing.at_once import in_threads
+from hybridray.testing.servers.process import HOST, free_port
 
 
 @contextmanager
@@ -177,7 +178,8 @@ class TestPostgreSQL(OverSQL):
         assert any("Index Cond" in line and "cell =" in line for line in plans), plans
 
     def test_the_first_host_that_answers_is_used(self, server, tmp_path, p):
-        with closing(open_metastore(server.url.replace("@", "@127.0.0.1:9,"), tmp_path)) as store:
+        url = server.url.replace("@", f"@{HOST}:{free_port()},")
+        with closing(open_metastore(url, tmp_path)) as store:
             assert store.swap("c", "a", p, None, b"1")
 
 

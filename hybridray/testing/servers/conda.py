@@ -2,12 +2,9 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
-from hybridray.testing.servers.process import MissingPrerequisite, cache
-
-FETCH_SECONDS = 900
+from hybridray.testing.servers.process import MissingPrerequisite, cache, run
 
 
 def find_program(name: str, package: str, into: Path | None = None) -> Path:
@@ -28,21 +25,6 @@ def hand_over(folder: Path) -> str | None:
         return None
     shutil.chown(folder, "nobody")
     return "nobody"
-
-
-def run(*command: str | Path, user: str | None = None, folder: Path | None = None) -> None:
-    done = subprocess.run(
-        command,
-        user=user,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=FETCH_SECONDS,
-    )
-    if done.returncode:
-        raise MissingPrerequisite(f"{command[0]} failed:\n{done.stdout[-2000:]}")
 
 
 def _fetch(name: str, package: str, folder: Path) -> None:

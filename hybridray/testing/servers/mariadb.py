@@ -8,8 +8,8 @@ from typing import Any
 
 import pymysql
 
-from hybridray.testing.servers.conda import find_program, run
-from hybridray.testing.servers.process import HOST, Daemon, Server, free_port
+from hybridray.testing.servers.conda import find_program
+from hybridray.testing.servers.process import HOST, Daemon, Server, free_port, run
 
 USER = DATABASE = "hybridray"
 PASSWORD = "HYBRIDRAY_MARIADB_PASSWORD"

@@ -2,13 +2,12 @@
 
 import hashlib
 import shutil
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from xml.sax.saxutils import escape
 
-from hybridray.testing.servers.process import LOG_TAIL, MissingPrerequisite, cache
+from hybridray.testing.servers.process import MissingPrerequisite, cache, run
 
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 POM = """<project>
@@ -60,10 +59,7 @@ def fetch_jars(name: str, dependencies: list[str]) -> Path:
             with TemporaryDirectory(dir=jars.parent) as draft:
                 Path(draft, "pom.xml").write_text(pom)
                 command = ["mvn", "-B", "-q", COPY_JARS, "-DincludeScope=runtime", "-DoutputDirectory=jars"]
-                run = subprocess.run(command, cwd=draft, capture_output=True, text=True)
-                if run.returncode:
-                    said = (run.stdout + run.stderr)[:LOG_TAIL]
-                    raise MissingPrerequisite(f"Maven could not fetch {name}:\n{said}")
+                run(*command, folder=Path(draft))
                 Path(draft, "jars").rename(jars)
         return jars
 

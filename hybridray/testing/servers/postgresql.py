@@ -7,8 +7,8 @@ from typing import Any
 
 import psycopg
 
-from hybridray.testing.servers.conda import find_program, hand_over, run
-from hybridray.testing.servers.process import HOST, Daemon, Server, free_port
+from hybridray.testing.servers.conda import find_program, hand_over
+from hybridray.testing.servers.process import HOST, Daemon, Server, free_port, run
 
 USER = "hybridray"
 PASSWORD = "HYBRIDRAY_POSTGRESQL_PASSWORD"

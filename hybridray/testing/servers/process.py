@@ -20,6 +20,7 @@ from hybridray.errors import HybridRayError, Unavailable
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
+FETCH_SECONDS = 900
 LOG_TAIL = 4000  # bytes
 
 # Below the range that Linux deals to clients, so that none takes a port while its daemon is down.
@@ -82,7 +83,8 @@ class Server(ABC):
     def kill(self, *names: str) -> None:
         """Ends the named daemons, or all, with no chance to tidy up."""
         for name in names or list(self._running):
-            daemon = self._running.pop(name)
+            if not (daemon := self._running.pop(name, None)):
+                continue  # it is down, or another thread is killing it
             family = _family(daemon)
             for process in family:
                 with suppress(psutil.NoSuchProcess):
@@ -150,6 +152,24 @@ class Server(ABC):
 
     def _log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
+
+
+def run(*command: str | Path, user: str | None = None, folder: Path | None = None) -> None:
+    """A step of fetching or preparing a server."""
+    try:
+        subprocess.run(
+            command,
+            user=user,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=FETCH_SECONDS,
+            check=True,
+        )
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        said = (error.output or b"")[-LOG_TAIL:].decode(errors="replace")
+        raise MissingPrerequisite(f"{error}\n{said}") from None
 
 
 def free_port() -> int:
