@@ -16,6 +16,7 @@ from hybridray.objects.opening import Opening
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.upkeep.calibrate import SIZES, Calibration, calibrate
+from hybridray.upkeep.compact import GRACE_SECONDS, WASTE_PERCENT, CompactOptions, CompactReport, compact
 from hybridray.upkeep.rebalance import Rebalance, RebalanceReport
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from hybridray.manifests.manifest import LoadKeywords
     from hybridray.similarity.settings import WorkflowKeywords
     from hybridray.similarity.workflow import Ledgers, Workflow
+    from hybridray.upkeep.backup import BackupReport
 
 
 def open(path: str | os.PathLike[str], *, create: bool = False) -> "Warehouse":
@@ -117,6 +119,28 @@ class Warehouse:
         """
         with Progress("rebalance", "blobs", progress) as shown:
             return Rebalance(self._storage, collection, shown, bring_in).run(dry_run)
+
+    def compact(
+        self,
+        *,
+        dry_run: bool = False,
+        grace: float = GRACE_SECONDS,
+        waste: float = WASTE_PERCENT,
+        take_over: bool = False,
+        progress: bool = True,
+    ) -> CompactReport:
+        """Frees deleted, replaced, expired and orphaned blobs, while others work. See docs/compact.md."""
+        options = CompactOptions(dry_run, grace, waste, take_over)
+        self._opening.lease.retire()  # or all that this process wrote would be spared
+        with Progress("compact", "cells", progress) as shown:
+            return compact(self._storage, options, shown)
+
+    def backup(self, folder: str | os.PathLike[str], *, progress: bool = True) -> "BackupReport":
+        """Brings a copy in `folder` up to date, or makes it. It opens as an embedded warehouse."""
+        from hybridray.upkeep.backup import backup  # tomlkit is slow to import
+
+        with Progress("backup", "objects", progress) as shown:
+            return backup(self._storage, folder_of(folder), shown)
 
     def workflow(
         self, name: str, stages: Sequence[Callable[..., Any]], **options: Unpack["WorkflowKeywords"]

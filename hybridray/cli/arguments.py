@@ -40,6 +40,7 @@ WarehousePath = Annotated[str, Argument(metavar="WAREHOUSE", help="The warehouse
 CollectionName = Annotated[str, Argument(metavar="COLLECTION")]
 AnyCollection = Annotated[str | None, Argument(metavar="[COLLECTION]", help="By default, each in turn.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Change nothing, and show what would be done.")]
 OutputFormat = Annotated[Format, Option("--format", help="Send Parquet to a file, with > FILE.")]
 JsonLines = Annotated[bool, Option("--json", help="The same as --format jsonl.")]
 Prefix = Annotated[str, Option(help="Only objects whose id starts with this.", show_default=False)]

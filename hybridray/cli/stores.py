@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import hybridray.warehouse
 from hybridray.cli import output
-from hybridray.cli.arguments import AnyCollection, Json, WarehousePath, _size
+from hybridray.cli.arguments import AnyCollection, DryRun, Json, WarehousePath, _size
 from hybridray.cli.output import Size
 from hybridray.model.text import printable
 from hybridray.progress import Progress, counted
@@ -16,7 +16,6 @@ from hybridray.upkeep.calibrate import SIZES, Crossover
 Largest = Annotated[
     int | None, Option(parser=_size, metavar="SIZE", help="Try no larger blob; by default 100MiB.")
 ]
-DryRun = Annotated[bool, Option("--dry-run", help="Only show what would move.")]
 BringIn = Annotated[bool, Option("--bring-in", help="Also copy referenced files into the stores.")]
 MetastoreUrl = Annotated[
     str, Argument(metavar="URL", help='The new metastore: a server\'s URL, or "sqlite".')

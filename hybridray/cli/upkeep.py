@@ -1,15 +1,26 @@
 """The commands that look after a warehouse."""
 
 from collections.abc import Callable
+from typing import Annotated
+
+from typer import Argument, Option
 
 import hybridray.warehouse
 from hybridray.cli import output, stores
-from hybridray.cli.arguments import AnyCollection, Json, WarehousePath
+from hybridray.cli.arguments import AnyCollection, DryRun, Json, WarehousePath
 from hybridray.cli.output import Size
 from hybridray.errors import Corrupt
 from hybridray.model.text import printable
 from hybridray.objects.audit import Band, Stats
 from hybridray.progress import counted
+from hybridray.upkeep.compact import GRACE_SECONDS, WASTE_PERCENT
+
+Grace = Annotated[float, Option(metavar="SECONDS", help="How long reads and writes under way are awaited.")]
+Waste = Annotated[float, Option(metavar="PERCENT", help="Rewrite a pack once this much of it is unused.")]
+TakeOver = Annotated[
+    bool, Option("--take-over", help="Claim stores that a copy of this warehouse also uses. It loses blobs.")
+]
+BackupFolder = Annotated[str, Argument(metavar="FOLDER", help="A new folder, or an earlier backup.")]
 
 
 def stats(warehouse: WarehousePath, collection: AnyCollection = None, as_json: Json = False) -> None:
@@ -67,4 +78,45 @@ def verify(warehouse: WarehousePath, collection: AnyCollection = None, as_json: 
     output.finish(sum(report.failed for report in reports.values()))
 
 
-COMMANDS: list[Callable[..., None]] = [stats, verify, *stores.COMMANDS]
+def compact(
+    warehouse: WarehousePath,
+    dry_run: DryRun = False,
+    grace: Grace = GRACE_SECONDS,
+    waste: Waste = WASTE_PERCENT,
+    take_over: TakeOver = False,
+    as_json: Json = False,
+) -> None:
+    """Free the space of deleted, replaced, expired and orphaned blobs, and merge small packs."""
+    with hybridray.warehouse.open(warehouse) as found:
+        report = found.compact(dry_run=dry_run, grace=grace, waste=waste, take_over=take_over)
+    if as_json:
+        output.print_json(report)
+    else:
+        rows = [
+            [each.name, *map(Size, sizes)]
+            for each in report.stores
+            if any(sizes := (each.freed, each.copied, each.spared, each.left))
+        ]
+        if rows:
+            output.print_table(["store", "freed", "copied", "spared", "left"], rows)
+        output.print_some("failed", report.errors)
+        output.print_some("could not reach the former store", report.unreached)
+        verb = "would free" if dry_run else "freed"
+        print(f"{verb} {Size(report.freed)} and {counted(report.cells, 'cell')}")
+    output.finish(report.failed)
+
+
+def backup(warehouse: WarehousePath, folder: BackupFolder, as_json: Json = False) -> None:
+    """Make a copy that opens as an embedded warehouse, or bring one up to date."""
+    with hybridray.warehouse.open(warehouse) as found:
+        report = found.backup(folder)
+    if as_json:
+        output.print_json(report)
+    else:
+        output.print_some("failed", report.errors)
+        rest = output.counts(unchanged=report.unchanged, removed=report.removed, failed=report.failed)
+        print(f"copied {counted(report.copied, 'object')}, {Size(report.bytes)}; {rest}")
+    output.finish(report.failed)
+
+
+COMMANDS: list[Callable[..., None]] = [stats, verify, compact, backup, *stores.COMMANDS]

@@ -66,6 +66,10 @@ class BlobRef(NamedTuple):
         start = BLOB_REF.pack(BLOB, *self[:3], _WITH_ORIGIN[self.algorithm], b"")[:BLOB_DIGEST]
         return start + self.origin + self.digest + self.locator
 
+    def replaced_in(self, cell: bytes, copy: "BlobRef") -> bytes:
+        """The cell for a copy of this blob. It keeps its incarnation, time and provenance."""
+        return cell.removesuffix(self.body()) + copy.body()
+
     @classmethod
     def parse(cls, body: bytes) -> "BlobRef":
         _, store, size, checksum, tag, digest = BLOB_REF.unpack_from(body)

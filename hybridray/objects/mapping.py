@@ -11,7 +11,7 @@ from hybridray.model.cells import HEAD
 from hybridray.model.types import GENERATION, DataType
 from hybridray.objects.annexes import MAPPING, Annexes
 from hybridray.objects.identity import read_catalogue
-from hybridray.stores.metastore import Cell, Cells, Metastore, Swap, Values
+from hybridray.stores.metastore import Cell, Cells, Metastore, Swap, Value, Values
 
 if TYPE_CHECKING:
     from hybridray.objects.storage import Storage
@@ -55,7 +55,7 @@ class Mapped(Metastore):
         return self._to_write(collection).write(collection, cells, heads)
 
     def swap(
-        self, collection: str, feature: str, id: bytes, old: bytes | None, new: bytes, column: bytes = b""
+        self, collection: str, feature: str, id: bytes, old: Value, new: Value, column: bytes = b""
     ) -> bool:
         return self._to_write(collection).swap(collection, feature, id, old, new, column)
 
@@ -75,6 +75,10 @@ class Mapped(Metastore):
         return self._main.check() or [
             problem for each in self._in_use(()) if each is not self._main for problem in each.check()
         ]
+
+    def shrink(self) -> None:
+        for metastore in self._in_use(()):
+            metastore.shrink()
 
     def close(self) -> None:
         self._annexes.close()

@@ -3,15 +3,24 @@
 import json
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hybridray.errors import Invalid, Unavailable
 from hybridray.model.catalogue import Catalogue, StoreEntry
+from hybridray.stores import sqlite
+from hybridray.stores.backends import EMBEDDED, SQLITE
 from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.placement import StoreSetting
 
 if TYPE_CHECKING:
-    from hybridray.objects.storage import Storage
+    from hybridray.objects.storage import Location, Storage
+
+
+class Marker(NamedTuple):
+    warehouse: str
+    store: int
+    generation: int
+    home: int | None  # see `home`
 
 
 def entry_for(catalogue: Catalogue, setting: StoreSetting) -> StoreEntry | None:
@@ -42,7 +51,7 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
 
     with closing(storage.connect(StoreEntry(0, setting.name, setting.url, 0))) as store:
         if found := store.read_marker():
-            owner, number, _ = _parse(found, setting.name)
+            owner, number, *_ = _parse(found, setting.name)
             if owner != catalogue.id:
                 raise Invalid(f"the store {setting.name!r} ({setting.url}) belongs to another warehouse")
             _refuse_twin(storage, setting, number)
@@ -50,7 +59,7 @@ def claim(storage: "Storage", setting: StoreSetting) -> None:
             entry = entry_for(storage.alter(enter), setting)
             assert entry
             number = entry.number
-            store.write_marker(marker(catalogue.id, number, 1))
+            store.write_marker(marker(catalogue.id, number, 1, home(storage.location, setting.url)))
     storage.alter(settle)
 
 
@@ -62,23 +71,37 @@ def _refuse_twin(storage: "Storage", setting: StoreSetting, number: int) -> None
 
 
 def confirm(store: BlobStore, entry: StoreEntry, warehouse: str) -> int:
-    """Gives the marker's generation. An unmounted disk looks empty, and must not pass for lost blobs."""
-    if found := store.read_marker():
-        owner, number, generation = _parse(found, entry.name)
-        if (owner, number) == (warehouse, entry.number):
-            return generation
+    """Gives the marker's generation."""
+    return read(store, entry, warehouse).generation
+
+
+def read(store: BlobStore, entry: StoreEntry, warehouse: str) -> Marker:
+    """An unmounted disk looks empty, and must not pass for lost blobs."""
+    if (raw := store.read_marker()) and (found := _parse(raw, entry.name))[:2] == (warehouse, entry.number):
+        return found
     raise Unavailable(
         f"the store {entry.name!r} is not at {entry.url}; mount it, or give its place in hybridray.toml"
     )
 
 
-def marker(warehouse: str, number: int, generation: int) -> bytes:
-    return json.dumps({"warehouse": warehouse, "store": number, "generation": generation}).encode()
+def marker(warehouse: str, number: int, generation: int, home: int | None = None) -> bytes:
+    document = {"warehouse": warehouse, "store": number, "generation": generation}
+    return json.dumps(document | ({"home": home} if home else {})).encode()
 
 
-def _parse(found: bytes, name: str) -> tuple[str, int, int]:
+def home(location: "Location", url: str) -> int | None:
+    """The embedded metastore's inode, which a renamed folder keeps and a copy does not.
+
+    It is for stores outside the folder, since those within are copied along with it.
+    """
+    if location.settings.metastore != SQLITE or url in EMBEDDED:
+        return None
+    return (location.folder / sqlite.FILE_NAME).stat().st_ino
+
+
+def _parse(found: bytes, name: str) -> Marker:
     try:
         document = json.loads(found)
-        return document["warehouse"], document["store"], document["generation"]
+        return Marker(document["warehouse"], document["store"], document["generation"], document.get("home"))
     except (ValueError, KeyError, TypeError):
         raise Unavailable(f"the marker at the root of the store {name!r} is damaged") from None

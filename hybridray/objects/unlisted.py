@@ -34,7 +34,9 @@ def recorded(storage: Storage, number: int) -> Iterator[tuple[bytes, bytes, int]
     """The locator, lease and size of each."""
     start, stop = number.to_bytes(2), (number + 1).to_bytes(2)
     while page := storage.metastore.scan_columns(COLLECTION, FEATURE, (start, b""), stop, PAGE_CELLS):
-        yield from ((id[2:], *_RECORD.unpack(record or b"")) for id, _, record in page)
+        for id, _, record in page:
+            lease, size = _RECORD.unpack(record or b"")
+            yield id[2:], lease, size
         start = page[-1][0] + b"\0"
 
 

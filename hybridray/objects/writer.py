@@ -77,7 +77,9 @@ class Writer:
         for feature, some in stored.items():
             blobs = [(cell, ref) for cell in some if cell[2] and (ref := blob_in(feature, cell[2]))]
             there = are_there(self.storage, [ref for _, ref in blobs])
-            if gone := [(*cell, None) for (cell, _), is_there in zip(blobs, there, strict=True) if not is_there]:
+            if gone := [
+                (*cell, None) for (cell, _), is_there in zip(blobs, there, strict=True) if not is_there
+            ]:
                 self.storage.metastore.swap_many(collection, feature, gone)
 
     def _still(self, data_type: DataType, names: Iterable[str]) -> DataType:

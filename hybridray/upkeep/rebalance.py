@@ -7,11 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hybridray.objects.inventory import live_blobs
-from hybridray.objects.lease import Lease
+from hybridray.objects.lease import UPKEEP, Lease
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
 from hybridray.stores.incoming import STREAM_ABOVE
-from hybridray.upkeep.bringing import BringingIn
 from hybridray.upkeep.relocation import Batch, BlobCell, Outcome, Relocation
 
 BATCH_BYTES = 16 << 20
@@ -79,7 +78,7 @@ class Rebalance:
         return report
 
     def _move(self) -> None:
-        lease, movers = Lease(self._storage.metastore), ThreadPoolExecutor(MOVERS, "rebalance")
+        lease, movers = Lease(self._storage.metastore, UPKEEP), ThreadPoolExecutor(MOVERS, "rebalance")
         moving: deque[tuple[Batch, Future[Outcome]]] = deque()
 
         def count_oldest() -> None:
@@ -88,8 +87,7 @@ class Rebalance:
 
         try:
             for batch in self._batches():
-                mover = BringingIn if batch.blobs[0].ref.is_referenced else Relocation
-                moving.append((batch, movers.submit(mover(self._storage, lease.id, batch).run)))
+                moving.append((batch, movers.submit(Relocation(self._storage, lease.id, batch).run)))
                 while moving and (len(moving) > MOVERS or moving[0][1].done()):
                     count_oldest()
             while moving:

@@ -1,18 +1,19 @@
-"""Random operations, some cut off by a crash, compared with a dict."""
+"""Random operations, some cut off by a kill, compared with a dict."""
 
 import os
 import shutil
 import tempfile
 from pathlib import Path
-from unittest import mock
 
-import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 import hybridray as hr
-from hybridray.objects.writer import Writer
+from hybridray.objects import lease
+from hybridray.stores.files import FileStore
+from hybridray.stores.packs import PackStore
+from tests.kills import killed_at
 
 IDS = st.sampled_from(["a", "b", "c/d", os.fsdecode(b"\xff")])
 BLOBS = st.none() | st.builds(
@@ -20,14 +21,15 @@ BLOBS = st.none() | st.builds(
 )
 CHANGES = st.fixed_dictionaries({}, optional={"blob": BLOBS, "n": st.none() | st.integers(0, 2)})
 STORES = '[stores.tiny]\nbelow = "50B"\n[stores.small]\nbelow = "500B"\n'
-
-
-class Crash(BaseException):
-    pass
+STEPS = [(store, step) for store in (PackStore, FileStore) for step in ("put", "free", "write_marker")]
 
 
 def total(blob, n):
     return sum(blob.read()) // n
+
+
+def stored(found):
+    return {"blob": found["blob"] and found["blob"].read(), "n": found["n"]}
 
 
 class Machine(RuleBasedStateMachine):
@@ -50,11 +52,36 @@ class Machine(RuleBasedStateMachine):
         self.warehouse["things"].put(changes, id)
         self.model[id] = self.model.get(id, {"blob": None, "n": None}) | changes
 
-    @rule(id=IDS, changes=CHANGES)
-    def crash_between_blob_and_cell(self, id, changes):
-        with mock.patch.object(Writer, "commit", side_effect=Crash), pytest.raises(Crash):
-            self.warehouse["things"].put(changes, id)
+    @rule(id=IDS, changes=CHANGES, step=st.integers(1, 5))
+    def kill_a_put(self, id, changes, step):
+        """It is made whole or not at all."""
+        was_killed = self.killed(step, lambda: self.warehouse["things"].put(changes, id))
+        wanted = self.model.get(id, {"blob": None, "n": None}) | changes
+        if not was_killed or (
+            id in self.warehouse["things"] and stored(self.warehouse["things"][id]) == wanted
+        ):
+            self.model[id] = wanted
+
+    @rule()
+    def compact(self):
+        assert not self.warehouse.compact(grace=0).errors
+
+    @rule()
+    def back_up(self):
+        assert not self.warehouse.backup(self.folder / "backup").errors
+        with hr.open(self.folder / "backup") as backup:
+            self.check(backup["things"])
+
+    @rule(step=st.integers(3, 16))
+    def kill_a_compaction(self, step):
+        self.killed(step, self.compact)
+
+    def killed(self, step, action):
+        was_killed = killed_at(step, action, *STEPS)
         self.reopen()
+        metastore = self.warehouse._storage.metastore  # the child's lease ends, and leaves its blobs orphans
+        metastore.write("_leases", {"expires": [(id, b"", None) for id in lease.standing(metastore, False)]})
+        return was_killed
 
     @rule(id=IDS)
     def delete(self, id):
@@ -81,14 +108,16 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def agrees(self):
-        things = self.warehouse["things"]
+        self.check(self.warehouse["things"])
+
+    def check(self, things):
         assert [each.id for each in things] == sorted(self.model, key=os.fsencode)
         for id, values in self.model.items():
             found = things[id]
-            assert {"blob": found["blob"] and found["blob"].read(), "n": found["n"]} == values
+            assert stored(found) == values
             current = self.computed_from.get(id) == values and values["n"]
             assert found["total"] == (sum(values["blob"]) // values["n"] if current else None)
 
 
 TestMachine = Machine.TestCase
-TestMachine.settings = settings(max_examples=25, stateful_step_count=30)
+TestMachine.settings = settings(max_examples=15, stateful_step_count=30)

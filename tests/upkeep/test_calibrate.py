@@ -4,8 +4,9 @@ import pytest
 
 import hybridray as hr
 from hybridray.jobs import costs
+from hybridray.objects import unlisted
 from hybridray.stores.files import FileStore
-from hybridray.upkeep import calibrate, garbage
+from hybridray.upkeep import calibrate
 from hybridray.upkeep.calibrate import Crossover, Speed, crossovers
 from tests.servers.fastdfs_double import Cluster
 
@@ -17,7 +18,7 @@ def short_batches(monkeypatch):
 
 def holdings(warehouse):
     storage = warehouse._storage
-    notes = storage.metastore.scan(garbage.COLLECTION, [garbage.FEATURE], b"", None, 10)[0]
+    notes = storage.metastore.scan(unlisted.COLLECTION, [unlisted.FEATURE], b"", None, 10)[0]
     return notes, [set(storage.store(number).locators()) for number in storage.catalogue().stores]
 
 

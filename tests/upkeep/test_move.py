@@ -20,6 +20,7 @@ from hybridray.stores.metastore import Metastore
 from hybridray.stores.sqlite import SQLiteMetastore
 from hybridray.upkeep import mirror
 from hybridray.upkeep import move as moving
+from tests.kills import killed_at
 
 FILES = {"empty": b"", "tiny": b"t" * 10, "Small": b"s" * 6000, "large": b"l" * 20_000}
 SETTINGS = '# Ours.\n[stores.small]\nbelow = "10KiB"  # measured\n'
@@ -101,7 +102,7 @@ def test_every_cell_arrives(archive, url, tmp_path, monkeypatch):
         warehouse.rebalance()
         warehouse._storage.metastore.write("files", {"size": [(b"tiny", b"%d" % n, b"") for n in range(9)]})
     earlier = tables(archive)
-    assert {"/_costs/fit", "/_garbage/blob", "/_inline/tiny", "/files/parts.copy"} < earlier.keys()
+    assert {"/_costs/fit", "/_leases/issued", "/_inline/tiny", "/files/parts.copy"} < earlier.keys()
     report = move(archive, url)
     assert tables(tmp_path / "server") == earlier
     assert report.cells == sum(map(len, earlier.values())) + 1  # and the inline store's marker
@@ -271,7 +272,7 @@ def test_a_second_move_takes_over_and_the_first_undoes_none_of_its_writes(archiv
 
 
 @pytest.mark.parametrize("back", [False, True])
-def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, url, tmp_path, killed_at, back):
+def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, url, tmp_path, back):
     if back:
         move(archive, url)
         put(archive, "tiny", b"changed")
@@ -295,7 +296,7 @@ def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, url, 
     assert step > 10
 
 
-def test_a_killed_move_can_be_called_off_and_its_target_is_no_warehouse(archive, url, tmp_path, killed_at):
+def test_a_killed_move_can_be_called_off_and_its_target_is_no_warehouse(archive, url, tmp_path):
     assert killed_at(5, lambda: move(archive, url))
     move(archive, "sqlite")
     put(archive, "still", b"writable")
@@ -324,7 +325,7 @@ def test_a_missing_store_stops_the_move_unless_it_is_a_former_one(archive, url, 
 
 
 def test_the_command(archive, url, run):
-    assert run("move", archive, url).out == f"copied 31 cells; the warehouse's metastore is {url}\n"
+    assert run("move", archive, url).out == f"copied 33 cells; the warehouse's metastore is {url}\n"
     assert run("move", archive, url).out == f"the warehouse's metastore is {url}\n"
     assert json.loads(run("move", archive, "sqlite", "--json").out)["source"] == url
     assert "no warehouse" in run("move", "missing", url).err

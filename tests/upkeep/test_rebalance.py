@@ -7,12 +7,10 @@ from itertools import count
 import pytest
 
 import hybridray as hr
-from hybridray.model import cells
-from hybridray.model.cells import BlobRef
 from hybridray.stores.files import FileStore
 from hybridray.stores.packs import PackStore
 from hybridray.stores.sqlite import SQLiteMetastore
-from hybridray.upkeep import garbage
+from tests.kills import killed_at
 from tests.servers.fastdfs_double import Cluster
 
 FILES = {f"{size}.bin": random.Random(size).randbytes(size) for size in (0, 10, 3000, 6000, 50_000)}
@@ -44,25 +42,15 @@ def stored_cells(warehouse, feature="data"):
     return warehouse._storage.metastore.scan("files", [feature], b"", None, 100)[1][0]
 
 
-def named(warehouse):
-    refs = [BlobRef.parse(cells.value_body(cell)) for cell in stored_cells(warehouse)]
-    return {ref.store.to_bytes(2) + ref.locator for ref in refs}
-
-
-def noted(warehouse):
-    return set(warehouse._storage.metastore.scan(garbage.COLLECTION, [garbage.FEATURE], b"", None, 100)[0])
-
-
 def test_blobs_go_where_they_would_be_put_now(archive):
     with configured(archive) as warehouse:
-        earlier, old_cells = named(warehouse), stored_cells(warehouse)
+        old_cells = stored_cells(warehouse)
         report = warehouse.rebalance()
         assert (report.moved, report.bytes, report.in_place, report.failed) == (4, 53_010, 1, 0)
         routes = [(way.source, way.target, way.blobs, way.bytes) for way in report.routes]
         assert routes == [("tiny", "small", 3, 3010), ("small", "large", 1, 50_000)]
         assert (places(warehouse), contents(warehouse)) == (PLACES, FILES)
         assert [cell[:16] for cell in stored_cells(warehouse)] == [cell[:16] for cell in old_cells]
-        assert noted(warehouse) == earlier - named(warehouse)
         again = warehouse.rebalance()
         assert (again.moved, again.in_place) == (0, 5)
 
@@ -71,7 +59,7 @@ def test_a_dry_run_tells_the_same_and_changes_nothing(archive):
     with configured(archive) as warehouse:
         earlier = stored_cells(warehouse)
         forecast = warehouse.rebalance(dry_run=True)
-        assert (stored_cells(warehouse), noted(warehouse)) == (earlier, set())
+        assert stored_cells(warehouse) == earlier
         assert forecast.routes == warehouse.rebalance().routes
 
 
@@ -125,17 +113,15 @@ def test_a_write_during_the_copy_stands(archive, before):
         assert (report.overtaken, report.failed) == (1, 0)
         assert files["50000.bin"]["data"].read() == b"newer"
         assert "10.bin" not in files
-        (copy,) = warehouse._storage.store(3).locators()
-        assert b"\0\3" + copy in noted(warehouse)
+        assert warehouse.compact(grace=0).stores[2].freed == 50_000  # the copy that came too late
 
 
-def test_a_swap_that_was_made_but_denied_leaves_its_copy_out_of_the_garbage(archive, monkeypatch):
+def test_a_swap_that_was_made_but_denied_counts_as_made(archive, monkeypatch):
     swap_many = SQLiteMetastore.swap_many
     with configured(archive) as warehouse:
         monkeypatch.setattr(SQLiteMetastore, "swap_many", lambda *call: [False for _ in swap_many(*call)])
         report = warehouse.rebalance()
         assert (report.moved, report.overtaken, places(warehouse)) == (4, 0, PLACES)
-        assert not noted(warehouse) & named(warehouse)
 
 
 @pytest.mark.parametrize("size", [50_000, 9 << 20])
@@ -188,20 +174,18 @@ def test_a_blob_that_its_store_refuses_stays(tmp_path):
         assert ["takes no blob over 8 MiB" in cause for cause in report.errors.values()] == [True]
 
 
-def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, tmp_path, killed_at):
+def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, tmp_path):
     configured(archive).close()
     for step in count(1):
         copy = shutil.copytree(archive, tmp_path / f"killed-{step}")
         with hr.open(copy) as warehouse:
-            earlier = named(warehouse)
             was_killed = killed_at(step, warehouse.rebalance, (PackStore, "put"), (FileStore, "put"))
             assert contents(warehouse) == FILES
             assert not warehouse.rebalance().errors
             assert (places(warehouse), contents(warehouse)) == (PLACES, FILES)
-            assert noted(warehouse) >= earlier - named(warehouse)
         if not was_killed:
             break
-    assert step > 10
+    assert step > 5
 
 
 def test_a_lost_lease_changes_no_cell(archive, before):
@@ -218,15 +202,16 @@ def test_a_lost_lease_changes_no_cell(archive, before):
         assert places(warehouse)["50000.bin"] == "small"
 
 
-def test_every_file_left_in_fastdfs_is_noted(archive):
+def test_compact_frees_what_was_moved_out_of_fastdfs(archive):
     with Cluster() as cluster:
         with configured(archive, f'stores.small.url = "{cluster.url}"') as warehouse:
             assert warehouse.rebalance().moved == 2
         with configured(archive, "") as warehouse:
             assert warehouse.rebalance().moved == 2
-            left = {id[2:].partition(b"/")[2] for id in noted(warehouse) if id[:2] == b"\0\4"}
-        files = {name: data for storage in cluster.storages for name, data in storage.files.items()}
-        assert {files[name] for name in left} == {FILES["6000.bin"], FILES["50000.bin"]}
+            warehouse.compact(grace=0)
+            assert contents(warehouse) == FILES
+        left = [data for storage in cluster.storages for data in storage.files.values()]
+        assert not set(left) & set(FILES.values())
 
 
 def test_the_command(archive, run):

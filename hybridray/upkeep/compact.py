@@ -1,0 +1,281 @@
+"""`compact`: freeing what no cell names. docs/compact.md has the steps, and why their order matters."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
+from hybridray.model.catalogue import Catalogue, Remains
+from hybridray.model.cells import BlobRef
+from hybridray.model.types import HISTORY
+from hybridray.objects import inventory, roots, unlisted
+from hybridray.objects import lease as leases
+from hybridray.objects.columns import every_cell
+from hybridray.objects.storage import Storage
+from hybridray.objects.versions import Fate
+from hybridray.objects.writer import label
+from hybridray.progress import Progress
+from hybridray.stores.records import record_bytes
+from hybridray.upkeep import holdings, tenure
+from hybridray.upkeep.copying import BATCH_BLOBS, BATCH_BYTES
+from hybridray.upkeep.erasure import Eraser, finish_dropping
+from hybridray.upkeep.holdings import Holdings, Use, Verdict
+from hybridray.upkeep.relocation import Batch, BlobCell, Place, Relocation
+
+GRACE_SECONDS = 30.0
+WASTE_PERCENT = 10.0
+MOST_GRACE = 7 * 86400
+ROUND_BYTES = 1 << 30  # copied before the originals are freed; more if it would take over `MOST_ROUNDS`
+MOST_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class CompactOptions:
+    dry_run: bool = False
+    grace: float = GRACE_SECONDS
+    waste: float = WASTE_PERCENT
+    take_over: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value, most in ("grace", self.grace, MOST_GRACE), ("waste", self.waste, 100):
+            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
+                raise Invalid(f"{name} is a number from 0 to {most:,}, not {value!r}")
+
+
+@dataclass
+class StoreSpace:
+    """Bytes, but for `removed`."""
+
+    name: str
+    url: str
+    removed: int = 0  # packs, or in other stores blobs
+    freed: int = 0  # less what was copied
+    copied: int = 0  # out of packs that were rewritten or merged
+    spared: int = 0  # unused, but its writer is still at work
+    left: int = 0  # unused, in packs that stay
+
+
+@dataclass
+class CompactReport:
+    """In a dry run, what a real one would do."""
+
+    freed: int = 0  # bytes
+    cells: int = 0  # erased
+    stores: list[StoreSpace] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)  # by collection/feature/id, or by a store's URL
+    unreached: dict[str, str] = field(default_factory=dict)  # former stores, by URL
+    seconds: float = 0.0
+
+    @property
+    def failed(self) -> int:
+        return len(self.errors)
+
+
+def compact(storage: Storage, options: CompactOptions, progress: Progress) -> CompactReport:
+    started = time.monotonic()
+    lease = None if options.dry_run else leases.Lease(storage.metastore, leases.UPKEEP)
+    try:
+        with holdings.scratch() as held:
+            report = _Compaction(storage, held, options, lease.id if lease else b"", progress).run()
+    finally:
+        if lease:
+            lease.release()
+    report.seconds = time.monotonic() - started
+    return report
+
+
+class _Compaction:
+    def __init__(
+        self, storage: Storage, held: Holdings, options: CompactOptions, lease: bytes, progress: Progress
+    ) -> None:
+        self._storage = storage
+        self._held = held
+        self._options = options
+        self._lease = lease
+        self._progress = progress
+        self._report = CompactReport()
+        self._spaces: dict[int, StoreSpace] = {}
+        self._packed: set[int] = set()
+        self._with_blobs: dict[tuple[str, str], int] = {}  # by the users' names of collection and feature
+        self._cells = 0
+
+    def run(self) -> CompactReport:
+        storage, held, report = self._storage, self._held, self._report
+        if problems := storage.metastore.check():
+            raise Corrupt("the metastore is damaged, so compact frees nothing: " + "; ".join(problems[:5]))
+        configured = self._list()
+        # In this order: a lease that has ended by now made all its commits before the cells are read.
+        held.spare(leases.standing(storage.metastore, revoke=not self._options.dry_run))
+        catalogue = storage.catalogue()
+        for collection in inventory.collections(catalogue):
+            self._survey(collection)
+        held.judge(self._packed & configured, self._options.waste / 100)
+        if self._options.dry_run:
+            for number, space in self._spaces.items():
+                _tally(space, *held.total(number, Verdict.FREE, Verdict.REWRITE))
+        else:
+            self._reclaim(catalogue.remains)
+        for number, space in self._spaces.items():
+            space.spared, space.left = (self._unused(number, each) for each in (Verdict.SPARE, Verdict.KEEP))
+        report.stores = list(self._spaces.values())
+        report.freed = sum(space.freed for space in report.stores)
+        return report
+
+    def _list(self) -> set[int]:
+        """Returns the stores that hybridray.toml names. A former one may be gone for good."""
+        storage, catalogue = self._storage, self._storage.catalogue()
+        entries = [roots.entry_for(catalogue, setting) for setting in storage.location.settings.stores]
+        for number, entry in catalogue.stores.items():
+            if not entry.generation:  # unmarked, as a referenced folder always is, so not ours
+                continue
+            try:
+                store = storage.store(number)
+            except HybridRayError as error:
+                if entry in entries:
+                    raise
+                self._report.unreached[entry.url] = str(error)
+                continue
+            self._spaces[number] = StoreSpace(entry.name, entry.url)
+            if unlisted.lists(storage, number):
+                self._held.add(
+                    number, ((name, name[: leases.ID_BYTES], size) for name, size in store.holdings())
+                )
+                self._packed |= {number} if store.packed else set()
+            else:
+                self._held.add(number, unlisted.recorded(storage, number))
+            if not self._options.take_over:
+                tenure.check_marker(storage, number)
+                tenure.check_leases(storage, number, self._held.leases(number))
+            elif not self._options.dry_run:
+                tenure.take_over(storage, number, self._held.leases(number))
+        return {entry.number for entry in entries if entry}
+
+    def _survey(self, collection: str) -> None:
+        """Erases the dead cells, and counts what the live ones use."""
+        eraser = Eraser(self._storage, self._lease, collection)
+
+        def uses() -> Iterator[Use]:
+            for found in inventory.walk(self._storage, collection):
+                self._advance(1)
+                if found.fate is not Fate.LIVE and self._options.dry_run:
+                    self._report.cells += 1
+                elif found.fate is not Fate.LIVE:
+                    eraser.add(found)
+                elif found.owner and (ref := found.blob):
+                    place = self._with_blobs.setdefault((collection, found.owner.name), len(self._with_blobs))
+                    size = record_bytes(label(collection, found.owner.name, found.id), ref.size)
+                    yield Use(*self._holding(ref), size, place)
+
+        self._held.count(uses())
+        eraser.flush()
+        self._report.cells += eraser.erased
+
+    def _reclaim(self, dropped: tuple[Remains, ...]) -> None:
+        """In rounds, so that the copies need little more room than there is."""
+        held = self._held
+        to_copy = sum(held.total(number, Verdict.REWRITE)[2] for number in self._packed)
+        room = max(ROUND_BYTES, math.ceil(to_copy / MOST_ROUNDS))
+        while True:
+            packs = held.take_turn(room)
+            numbers = [number for number in self._spaces if held.total(number, Verdict.FREE)[0]]
+            if not (numbers or dropped):
+                break
+            if packs:
+                self._empty_packs()
+            self._wait()
+            for remains in dropped:
+                self._report.cells += finish_dropping(self._storage, remains)
+            dropped = ()
+            if numbers:
+                held.rescue(self._holding(ref) for *_, page in self._blob_cells() for *_, ref in page)
+            for number in numbers:
+                self._free(number)
+        if self._report.cells or any(space.removed for space in self._spaces.values()):
+            self._storage.metastore.shrink()
+
+    def _empty_packs(self) -> None:
+        filling: dict[tuple[Place, int], Batch] = {}
+        for collection, feature, place, page in self._blob_cells():
+            for key in [key for key in filling if key[0] != place]:
+                self._move(filling.pop(key))
+            for blob in page:
+                number = blob.ref.store
+                if number in self._packed and self._held.is_doomed(*self._holding(blob.ref)):
+                    if not (batch := filling.get((place, number))):
+                        batch = filling[place, number] = Batch(collection, feature, place, number, number)
+                    batch.blobs.append(blob)
+                    batch.size += blob.ref.size
+                    if batch.size >= BATCH_BYTES or len(batch.blobs) == BATCH_BLOBS:
+                        self._move(filling.pop((place, number)))
+        for batch in filling.values():
+            self._move(batch)
+
+    def _move(self, batch: Batch) -> None:
+        errors, url = self._report.errors, self._spaces[batch.target].url
+        if url in errors:
+            return
+        try:
+            errors |= Relocation(self._storage, self._lease, batch).run().errors
+        except leases.LeaseLost:
+            raise
+        except Unavailable as error:  # a full disk is the best reason to go on and free what can be
+            errors[url] = f"some packs were not rewritten: {error}"
+            self._held.put_off()
+
+    def _wait(self) -> None:
+        if grace := self._options.grace:
+            self._progress.say(f"waiting {grace:g} s for reads and writes that are under way")
+            time.sleep(grace)
+
+    def _free(self, number: int) -> None:
+        storage, store = self._storage, self._storage.store(number)
+        tenure.check_marker(storage, number)
+        tenure.advance(storage, number)
+        for page in self._held.take_doomed(number):
+            names, sizes, used = zip(*page, strict=True)
+            leases.confirm(storage.metastore, self._lease)
+            (store.free if unlisted.lists(storage, number) else store.delete)(names)
+            unlisted.forget(storage, number, names)
+            _tally(self._spaces[number], len(names), sum(sizes), sum(used))
+
+    def _blob_cells(self) -> Iterator[tuple[str, str, Place, list[BlobCell]]]:
+        """Pages of every cell that names a blob, dead or live, with its collection and feature.
+
+        A write moves a blob only from a current cell to an old version, which is read later: even if an
+        ALTER has just added versions, since the catalogue is read again at the end.
+        """
+        done: set[Place] = set()
+        while places := [each for each in self._places(self._storage.catalogue()) if each[2] not in done]:
+            for collection, feature, place in places:
+                done.add(place)
+                for page in every_cell(self._storage.metastore, *place):
+                    blobs = [
+                        BlobCell(*each, ref) for each in page if (ref := inventory.blob_in(place[1], each[2]))
+                    ]
+                    yield collection, feature, place, blobs
+                    self._advance(len(page))
+
+    def _places(self, catalogue: Catalogue) -> Iterator[tuple[str, str, Place]]:
+        for data_type in catalogue.data_types.values():
+            for name, feature in data_type.features.items():
+                if feature.holds_blobs or (data_type.name, name) in self._with_blobs:
+                    for stored in filter(None, map(data_type.stored_features.get, (name, name + HISTORY))):
+                        yield data_type.name, name, (data_type.stored_name, stored)
+
+    def _holding(self, ref: BlobRef) -> tuple[int, bytes]:
+        return ref.store, ref.locator[:-8] if ref.store in self._packed else ref.locator
+
+    def _unused(self, number: int, verdict: Verdict) -> int:
+        _, size, used = self._held.total(number, verdict)
+        return size - used
+
+    def _advance(self, cells: int) -> None:
+        self._cells += cells
+        self._progress.update(self._cells)
+
+
+def _tally(space: StoreSpace, count: int, size: int, used: int) -> None:
+    space.removed += count
+    space.freed += size - used
+    space.copied += used

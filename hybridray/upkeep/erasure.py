@@ -1,0 +1,78 @@
+"""Erasing the cells that no reader can see. A cell goes first, and its blob later."""
+
+from contextlib import ExitStack
+
+from hybridray.model.catalogue import Remains
+from hybridray.objects import lease as leases
+from hybridray.objects.columns import every_cell
+from hybridray.objects.inventory import Found
+from hybridray.objects.revisions import changing
+from hybridray.objects.storage import Storage
+from hybridray.objects.versions import Fate
+from hybridray.upkeep.relocation import turn_writers_back
+
+BATCH_CELLS = 4096
+BATCH_BYTES = 8 << 20
+BY_RETENTION = (Fate.EXPIRED, Fate.SURPLUS)
+
+
+class Eraser:
+    """Takes the dead cells of one collection, in the order of `inventory.walk`."""
+
+    def __init__(self, storage: Storage, lease: bytes, collection: str) -> None:
+        self._storage = storage
+        self._lease = lease
+        self._collection = collection
+        self._waiting: list[Found] = []
+        self._room = BATCH_BYTES
+        self.erased = 0
+
+    def add(self, found: Found) -> None:
+        if self._waiting and self._waiting[0][:2] != found[:2]:
+            self.flush()
+        self._waiting.append(found)
+        self._room -= len(found.cell)
+        if self._room <= 0 or len(self._waiting) == BATCH_CELLS:
+            self.flush()
+
+    def flush(self) -> None:
+        dead, self._waiting, self._room = self._waiting, [], BATCH_BYTES
+        if not dead:
+            return
+        storage, first = self._storage, dead[0]
+        leases.confirm(storage.metastore, self._lease)
+        if first.fate is Fate.DROPPED:
+            self.erased += _erase_dropped(storage, *first[:2], [found[2:4] for found in dead])
+            return
+        timed = [found for found in dead if found.fate in BY_RETENTION]
+        with ExitStack() as stack:
+            if timed and first.owner:
+                data_type = storage.catalogue().data_types.get(self._collection)
+                if data_type and data_type.features.get(first.owner.name) == first.owner:
+                    # Search may hold a copy from when they were live, and ALTER can bring that back.
+                    stack.enter_context(
+                        changing(storage.metastore, self._lease, data_type, [first.owner.name])
+                    )
+                else:  # an ALTER since the walk began may have spared them
+                    dead = [found for found in dead if found.fate not in BY_RETENTION]
+            swaps = [(found.id, found.column, found.cell, None) for found in dead]
+            self.erased += sum(storage.metastore.swap_many(*first[:2], swaps))
+        if first.owner and (ids := [found.id for found in timed if found.blob]):
+            turn_writers_back(storage, self._collection, first.owner.name, first[:2], ids)
+
+
+def finish_dropping(storage: Storage, remains: Remains) -> int:
+    """Erases what writers added just as it was dropped, and ends the search for its cells."""
+    erased = sum(
+        _erase_dropped(storage, remains.collection, feature, [stored[:2] for stored in page])
+        for feature in remains.features
+        for page in every_cell(storage.metastore, remains.collection, feature)
+    )
+    storage.alter(lambda old: old.forgetting(remains))
+    return erased
+
+
+def _erase_dropped(storage: Storage, collection: str, feature: str, keys: list[tuple[bytes, bytes]]) -> int:
+    """No live cell ever takes a dropped one's place, so this needs no compare-and-set."""
+    storage.metastore.write(collection, {feature: [(id, column, None) for id, column in keys]})
+    return len(keys)

@@ -1,0 +1,68 @@
+"""The warehouse that takes a backup: whether it may be overwritten, and its catalogue."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+import tomlkit
+
+from hybridray.errors import Invalid, Unavailable
+from hybridray.model import cells
+from hybridray.model.catalogue import Catalogue, Remains
+from hybridray.objects.columns import every_cell
+from hybridray.objects.identity import replace_file
+from hybridray.objects.lease import ISSUED, WRITER
+from hybridray.objects.storage import CONFIGURATION, Storage
+
+ORIGINAL = ("_backup", "of", b"warehouse")  # collection, feature, id
+
+
+@contextmanager
+def opened(folder: Path, original: Catalogue) -> Iterator[Storage]:
+    with closing(Storage.open(folder, create=True)) as storage, ExitStack() as stack:
+        stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Unavailable(f"another backup to {folder} is running") from None
+        _claim(storage, original.id.encode())
+        _name_stores(storage, original)
+        yield storage
+
+
+def following(own: Catalogue, original: Catalogue) -> Catalogue:
+    """The original's types with the backup's own stores. What the original dropped is left for `compact`."""
+    new = replace(original, id=own.id, stores=own.stores, remains=())
+    live = set(new.stored_features())
+    times = {each.collection: each.time for each in own.remains}
+    remains = (
+        Remains(name, tuple(feature for _, feature in places), times.get(name, cells.now()))
+        for name, places in groupby(sorted(set(own.stored_features()) - live), itemgetter(0))
+    )
+    return replace(new, remains=tuple(remains))
+
+
+def _claim(storage: Storage, original: bytes) -> None:
+    metastore, folder = storage.metastore, storage.location.folder
+    if not storage.catalogue().data_types:
+        metastore.swap(*ORIGINAL, None, original)
+    if metastore.read_one(ORIGINAL[0], ORIGINAL[1:2], ORIGINAL[2])[0] != original:
+        raise Invalid(f"{folder} holds a warehouse that is no backup of this one; give a new folder")
+    if any(purpose == WRITER for page in every_cell(metastore, *ISSUED) for *_, purpose in page):
+        raise Invalid(
+            f"the backup {folder} has been written to, and another backup would undo that; give a new folder"
+        )
+
+
+def _name_stores(storage: Storage, original: Catalogue) -> None:
+    """A feature type can name a store, and the backup needs one of that name to take new blobs."""
+    named = {each.store for each in original.feature_types.values() if each.store}
+    if missing := sorted(named - {each.name for each in storage.location.settings.stores}):
+        path = storage.location.folder / CONFIGURATION
+        added = tomlkit.dumps({"stores": {name: {"url": "packs"} for name in missing}})
+        replace_file(path, (path.read_bytes() + b"\n" if path.exists() else b"") + added.encode())

@@ -1,0 +1,60 @@
+"""Reading whole objects while others write, each as it was at one moment."""
+
+from hybridray.model import cells
+from hybridray.model.cells import HEAD
+from hybridray.model.types import HISTORY, DataType
+from hybridray.objects.columns import cells_of
+from hybridray.objects.versions import Fate, Judge
+from hybridray.stores.metastore import Metastore
+
+REREADS = 10
+
+Whole = dict[tuple[str, bytes], bytes]  # an object's live cells, by feature and column
+
+
+def read_page(
+    metastore: Metastore, data_type: DataType, start: bytes, stop: bytes | None, limit: int
+) -> tuple[dict[bytes, Whole], bytes | None]:
+    """The first objects of a range, and where the part that they cover stops. A deleted one has no cells.
+
+    Only cells without a column come in one atomic read, so an object that has others is read until two
+    reads agree. One that never rests, like a busy counter, is taken as it was last read.
+    """
+    page = _read(metastore, data_type, start, stop, limit)
+    if not page:
+        return page, stop
+    stop = max(page) + b"\0"
+    if any(_has_columns(data_type, name) for name in data_type.stored_features):
+        again = _read(metastore, data_type, start, stop, limit)
+        for id in [id for id in page if page[id] != again.get(id)]:
+            for _ in range(REREADS):
+                earlier, page[id] = page[id], _read(metastore, data_type, id, id + b"\0", 1).get(id, {})
+                if page[id] == earlier:
+                    break
+    return page, stop
+
+
+def _read(
+    metastore: Metastore, data_type: DataType, start: bytes, stop: bytes | None, limit: int
+) -> dict[bytes, Whole]:
+    collection, stored = data_type.stored_name, data_type.stored_features
+    plain = [name for name in stored if not _has_columns(data_type, name)]
+    ids, columns = metastore.scan(collection, [stored[name] for name in plain], start, stop, limit)
+    values = dict(zip(plain, columns, strict=True))
+    heads = {id: head for id, head in zip(ids, values[HEAD], strict=True) if head and cells.is_live(head)}
+    page: dict[bytes, Whole] = {id: {(HEAD, b""): heads[id]} if id in heads else {} for id in ids}
+    for name in [name for name in stored if name != HEAD]:
+        fate = Judge(data_type.features[name.removesuffix(HISTORY)].retention, name.endswith(HISTORY)).fate
+        found = (
+            ((id, b"", cell) for id, cell in zip(ids, values[name], strict=True) if cell and id in heads)
+            if name in values
+            else cells_of(metastore, collection, stored[name], list(heads))
+        )
+        for id, column, cell in found:
+            if fate((id, column, cell), heads[id]) is Fate.LIVE:
+                page[id][name, column] = cell
+    return page
+
+
+def _has_columns(data_type: DataType, name: str) -> bool:
+    return name != HEAD and (name.endswith(HISTORY) or data_type.features[name].is_map)
