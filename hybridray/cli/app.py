@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some objects failed.",
 )
 
-for command in (
+COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     *objects.COMMANDS,
     load.load,
@@ -29,7 +30,8 @@ for command in (
     *jobs.COMMANDS,
     report.report,
     *upkeep.COMMANDS,
-):
+]
+for command in COMMANDS:
     app.command(short_help=command.__doc__)(command)
 
 

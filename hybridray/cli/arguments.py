@@ -38,7 +38,7 @@ def _settings(text: str) -> dict[str, Any]:
 
 WarehousePath = Annotated[str, Argument(metavar="WAREHOUSE", help="The warehouse's folder.")]
 CollectionName = Annotated[str, Argument(metavar="COLLECTION")]
-AnyCollection = Annotated[str | None, Argument(metavar="[COLLECTION]", help="By default, each in turn.")]
+AnyCollection = Annotated[str | None, Argument(metavar="COLLECTION", help="By default, each in turn.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Change nothing, and show what would be done.")]
 OutputFormat = Annotated[Format, Option("--format", help="Send Parquet to a file, with > FILE.")]

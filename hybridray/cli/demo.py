@@ -20,7 +20,7 @@ from hybridray.warehouse import Warehouse
 
 
 def demo(
-    photos: Annotated[str | None, Argument(metavar="[FOLDER]", help="By default, drawn pictures.")] = None,
+    photos: Annotated[str | None, Argument(metavar="FOLDER", help="By default, drawn pictures.")] = None,
     warehouse: Annotated[Path, Option(metavar="FOLDER", help="Where to keep the result.")] = Path(
         "hybridray-demo"
     ),

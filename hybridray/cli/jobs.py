@@ -1,13 +1,12 @@
 """The commands that run jobs."""
 
-import json
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from hybridray.cli import arguments as given
 from hybridray.cli import output
@@ -26,13 +25,6 @@ class IfChanged(StrEnum):
     KEEP = "keep"
 
 
-def _settings(text: str) -> dict[str, Any]:
-    try:
-        return dict(**json.loads(text))
-    except (ValueError, TypeError):
-        raise BadParameter("""give a JSON object, as in '{"model": "small"}'""") from None
-
-
 def extract(
     warehouse: given.WarehousePath,
     collection: given.CollectionName,
@@ -42,7 +34,7 @@ def extract(
     function: Annotated[
         str | None, Option(help="MODULE:NAME, FILE.py:NAME, or a built-in extractor.")
     ] = None,
-    init: Annotated[Any, Option(parser=_settings, metavar="JSON", help="A class's arguments.")] = None,
+    init: given.Init = None,
     batch_size: Annotated[int | None, Option(min=1, help="Give the function lists of this length.")] = None,
     returns: Annotated[str | None, Option(help="The result's feature type; by default, inferred.")] = None,
     version: Annotated[str | None, Option(help="Stands for the function's code.")] = None,
@@ -113,7 +105,7 @@ def plan(
     warehouse: given.WarehousePath,
     collection: given.CollectionName,
     feature: Annotated[
-        str | None, Argument(metavar="[FEATURE]", help="Plan what this one still needs.")
+        str | None, Argument(metavar="FEATURE", help="Plan what this one still needs.")
     ] = None,
     inputs: given.Inputs = None,
     prefix: given.Prefix = "",
@@ -166,9 +158,7 @@ def plan(
 def errors(
     warehouse: given.WarehousePath,
     collection: given.CollectionName,
-    feature: Annotated[
-        str | None, Argument(metavar="[FEATURE]", help="By default, all computed ones.")
-    ] = None,
+    feature: Annotated[str | None, Argument(metavar="FEATURE", help="By default, all computed ones.")] = None,
     as_json: given.Json = False,
 ) -> None:
     """List the objects for which a feature could not be computed, and why."""

@@ -16,7 +16,7 @@ from hybridray.model.text import printable
 
 def report(
     warehouse: given.WarehousePath,
-    collection: Annotated[str | None, Argument(metavar="[COLLECTION]", help="By default, any.")] = None,
+    collection: Annotated[str | None, Argument(metavar="COLLECTION", help="By default, any.")] = None,
     run: Annotated[str | None, Option(metavar="NAME", help="As listed; by default, the latest.")] = None,
     file: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="By default, report-NAME.html.")

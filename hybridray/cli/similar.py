@@ -24,7 +24,7 @@ def similar(
     warehouse: given.WarehousePath,
     collection: given.CollectionName,
     id: Annotated[
-        str | None, Argument(metavar="[ID]", help="An object, which is left out of the list.")
+        str | None, Argument(metavar="ID", help="An object, which is left out of the list.")
     ] = None,
     image: Annotated[
         Path | None, Option(metavar="FILE", help="A file to search for, in place of an id.")

@@ -37,7 +37,7 @@ Printer = Callable[[Table | Changed], None]
 def sql(
     warehouse: WarehousePath,
     statement: Annotated[
-        str | None, Argument(metavar="[STATEMENT]", help="By default, standard input or a prompt.")
+        str | None, Argument(metavar="STATEMENT", help="By default, standard input or a prompt.")
     ] = None,
     file: Annotated[Path | None, Option("--file", "-f", help="A script, in UTF-8.")] = None,
     as_json: Json = False,

@@ -38,7 +38,7 @@ class KeyColumns:
         words <<= np.uint64(row_bits)
         words |= np.arange(len(words), dtype=np.uint64)
         words.sort()
-        order = (words & np.uint64((1 << row_bits) - 1)).view(np.int64)
+        order: np.ndarray = (words & np.uint64((1 << row_bits) - 1)).view(np.int64)
         if whole and dropped <= 0 and len(self._columns) == 1:
             return order
         words >>= np.uint64(row_bits)
@@ -150,4 +150,5 @@ class _Text:
 
 def _mixed(words: np.ndarray) -> np.ndarray:
     words = (words ^ words >> np.uint64(32)) * _MIX
-    return words ^ words >> np.uint64(29)
+    words ^= words >> np.uint64(29)
+    return words

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hybridray.errors import Invalid, JobFailed, Unavailable, no_such
-from hybridray.jobs import costs
+from hybridray.jobs import costs, history
 from hybridray.jobs.options import JobOptions
 from hybridray.jobs.planner import Request
 from hybridray.jobs.selection import Selection
@@ -66,7 +66,10 @@ class MapReduce:
         self.selection.data_type.needed_for(self.selection.inputs)
         spill, target = self._spill(name), self._target(name)
         setup = Setup(self.recipe, spill, target.staging)
-        with ExitStack() as stack:
+        summary = history.Summary(
+            self.selection.data_type.name, "map/reduce", self.options.strategy, cells.now()
+        )
+        with history.recording(metastore, summary, detail := history.Detail()), ExitStack() as stack:
             lease = Lease(metastore)
             stack.callback(lease.release)
             progress = stack.enter_context(Phases(self.options.progress))
@@ -78,7 +81,8 @@ class MapReduce:
                 stack.callback(target.end)
                 target.begin()
                 _prove(spill, slots)
-                scheduler, report = self._run(setup, slots, target, progress)
+                scheduler, report = self._run(setup, slots, target, progress, summary.started)
+            _record(report, summary, detail)
             form = form_of(self.recipe, Freezer(scheduler.classes()))
             confirm(metastore, lease.id)
             target.commit(form, lease.id)
@@ -101,9 +105,9 @@ class MapReduce:
         return Output(given.output, given.mode, name)
 
     def _run(
-        self, setup: Setup, slots: Slots, target: Target, progress: Phases
+        self, setup: Setup, slots: Slots, target: Target, progress: Phases, started: int
     ) -> tuple[Scheduler, MapReduceReport]:
-        recipe, options, selection, started = self.recipe, self.options, self.selection, cells.now()
+        recipe, options, selection = self.recipe, self.options, self.selection
         nodes, count = slots.size()
         cost_key = costs.function_key(
             f"mapper {recipe.modules[:1]} {getattr(recipe.mapper, '__qualname__', '')}"
@@ -159,6 +163,16 @@ def _prove(spill: Spill, slots: Slots) -> None:
     ]
     if faults:
         raise JobFailed("; ".join(faults) + ". Mount it on every node, or spill to 'local'")
+
+
+def _record(report: MapReduceReport, summary: history.Summary, detail: history.Detail) -> None:
+    summary.counts = {"mapped": report.mapped, "failed": report.failed}
+    detail.splits, detail.errors = report.splits, report.errors
+    detail.spilled = {
+        "spilled to local disks": report.local_bytes,
+        "spilled to the shared file system": report.shared_bytes,
+        "passed between nodes": report.network_bytes,
+    }
 
 
 def _report(scheduler: Scheduler, spill: Spill, nodes: int) -> MapReduceReport:

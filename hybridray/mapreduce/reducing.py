@@ -47,7 +47,7 @@ class Reducing:
             return form.merge([(run, attempt.reader.blocks(run, ahead)) for run in runs], task.share)
 
         while len(runs) > FAN_IN:
-            file, longer = attempt.scratch_file(), []
+            file, longer = attempt.scratch_file(), list[Run]()
             while len(runs) > 1 and (excess := len(longer) + len(runs) - FAN_IN) > 0:
                 count = min(FAN_IN, excess + 1)
                 longer.append(file.write(form.pack(merged(runs[:count]))))

@@ -46,7 +46,7 @@ class Share:
         for run in runs:
             if run.partition == self.partition:
                 start = bisect_left(run.blocks, self.start, key=attrgetter("last"))
-                stop = self.stop and bisect_left(run.blocks, self.stop, key=attrgetter("first"))
+                stop = bisect_left(run.blocks, self.stop, key=attrgetter("first")) if self.stop else None
                 if blocks := run.blocks[start:stop]:
                     found.append(replace(run, blocks=blocks))
         return found

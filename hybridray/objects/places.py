@@ -41,4 +41,4 @@ class _Joined:
         """The record that starts at each of these bytes."""
         count = max(0, len(self._bytes) - dtype.itemsize + 1)
         everywhere = np.ndarray(count, f"V{dtype.itemsize}", self._bytes, strides=(1,))
-        return everywhere[offsets].view(dtype)
+        return np.asarray(everywhere[offsets]).view(dtype)

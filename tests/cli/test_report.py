@@ -46,6 +46,14 @@ def test_the_page_shows_each_split_and_failure_with_markup_as_text(run, stored):
     assert not any({"src", "href"} & set(attributes) for _, attributes in page.tags)
 
 
+def test_map_reduce_shows_its_maps_and_where_it_spilled(run, stored):
+    files = stored({"a": b"x", "b": b"yy"})
+    files.map_reduce(lambda file: [(file["size"], 1)], lambda size, ones: [(size, sum(ones))], **QUIET)
+    texts = Page(run("report", "warehouse").out.strip()).texts
+    assert {"map/reduce on files", "Spilled to local disks", "Passed between nodes"} <= set(texts)
+    assert any("2 mapped" in text for text in texts)
+
+
 def test_a_failed_run_is_kept_with_its_cause(run, stored):
     files = stored({f"{n}": bytes([n]) for n in range(40)})
     with pytest.raises(hr.JobFailed):
