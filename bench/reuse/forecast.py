@@ -4,6 +4,8 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,10 @@ from examples.forecast import DAY, EVERY, STAGES, change_of, clean, fit, roll_up
 
 TOLERANCE = 2.0
 SETTINGS = {
-    **{f"threshold {threshold}": {"threshold": threshold} for threshold in (4, 5, 8)},
+    **{f"threshold {threshold}": {"threshold": threshold} for threshold in (3, 4, 6)},
     "learned threshold": {"tolerance": TOLERANCE},
 }
+COLD_THRESHOLD = 4
 RERUNS = (1, 2)
 BLOCK = 20  # machines between changes of side, so that both sides meet the same load on the machine
 PAIRED = 3  # one block in so many is also run without the workflow
@@ -27,7 +30,7 @@ class Reruns:
 
     unchanged_seconds: float = 0.0
     seconds: float = 0.0
-    threshold: float | None = None
+    thresholds: tuple[float | None, ...] = ()  # for any machine's representative, and for a machine's own
     reused: list[bool] = field(default_factory=list)
     errors: list[float] = field(default_factory=list)  # the largest, from the exact forecast
     misses: list[float] = field(default_factory=list)  # the mean, from what the next three days brought
@@ -35,22 +38,25 @@ class Reruns:
 
 @dataclass
 class Found:
-    plain_seconds: float  # of the first run's paired blocks
-    compared_seconds: float
+    plain_seconds: float = 0.0  # of the first run's paired blocks
+    compared_seconds: float = 0.0
+    first_reused: int = 0
+    cold_errors: list[float] = field(default_factory=list)  # of those reused in a first run at a threshold
     exact: Reruns = field(default_factory=Reruns)
     injected: list[bool] = field(default_factory=list)  # whether the pattern changed since the last run
     settings: dict[str, Reruns] = field(default_factory=lambda: {name: Reruns() for name in SETTINGS})
 
 
 def measure(folder: Path, machines: int) -> Found:
-    """Every setting starts from a copy of the one first run, in which nothing was reused."""
-    found = Found(*_first_run(folder / "first", machines))
+    """Every setting starts from a copy of the one first run, which is given only the tolerance."""
+    found = Found()
+    found.cold_errors = _cold_run(folder / "cold", _first_run(folder / "first", machines, found))
     for name in SETTINGS:
         shutil.copytree(folder / "first", folder / name)
     for run in RERUNS:
         order = sorted(range(machines), key=lambda machine: change_of(machine) <= run)
         unchanged = sum(change_of(machine) > run for machine in order)
-        series = [utilisation(machine, run) for machine in order]
+        series = [(machine, utilisation(machine, run)) for machine in order]
         future = [roll_up(clean(utilisation(machine, run + 1)[-EVERY * DAY :])) for machine in order]
         found.injected += [change_of(machine) == run for machine in order]
 
@@ -60,8 +66,8 @@ def measure(folder: Path, machines: int) -> Found:
             began = time.perf_counter()
             with hr.open(folder / name) as warehouse:
                 flow = _flow(warehouse, **SETTINGS[name])
-                outcomes = _timed(reruns, flow.run, series, unchanged, began, flow.report)
-                reruns.threshold = flow.report().threshold
+                outcomes = _timed(reruns, partial(_through, flow), series, unchanged, began, flow.report)
+                reruns.thresholds = flow.report().threshold, flow.report().own_threshold
             for outcome, right, actual in zip(outcomes, exact, future, strict=True):
                 reruns.reused.append(outcome.reused)
                 reruns.errors.append(float(np.abs(outcome.value - right).max()))
@@ -69,21 +75,36 @@ def measure(folder: Path, machines: int) -> Found:
     return found
 
 
-def _first_run(folder: Path, machines: int) -> tuple[float, float]:
-    """At a threshold of zero every run is signed, looked up, computed, checked and kept."""
-    plain = compared = 0.0
+def _first_run(folder: Path, machines: int, found: Found) -> list[np.ndarray]:
+    """No two machines are alike, so every run is signed, looked up, computed, checked and kept."""
+    outcomes = []
     with hr.open(folder, create=True) as warehouse:
-        flow = _flow(warehouse, threshold=0)
+        flow = _flow(warehouse, tolerance=TOLERANCE)
         for number, start in enumerate(range(0, machines, BLOCK)):
-            series = [utilisation(machine, 0) for machine in range(start, min(start + BLOCK, machines))]
-            with_flow, without = Reruns(), Reruns()
-            sides = [(with_flow, flow.run, flow.report), (without, _plain, None)]
-            is_paired = number % PAIRED == min(PAIRED, -(-machines // BLOCK)) - 1
-            for side, call, finish in sides[:: 1 if number % 2 else -1] if is_paired else sides[:1]:
-                _timed(side, call, series, len(series), time.perf_counter(), finish)
+            series = [(each, utilisation(each, 0)) for each in range(start, min(start + BLOCK, machines))]
+            ours, plain = Reruns(), Reruns()
+            is_paired = number % PAIRED == 0
+            if is_paired and number % 2:
+                _timed(plain, _plain, series, len(series), time.perf_counter())
+            outcomes += _timed(
+                ours, partial(_through, flow), series, len(series), time.perf_counter(), flow.report
+            )
+            if is_paired and not number % 2:
+                _timed(plain, _plain, series, len(series), time.perf_counter())
             if is_paired:
-                plain, compared = plain + without.seconds, compared + with_flow.seconds
-    return plain, compared
+                found.plain_seconds += plain.seconds
+                found.compared_seconds += ours.seconds
+    found.first_reused = sum(outcome.reused for outcome in outcomes)
+    return [outcome.value for outcome in outcomes]
+
+
+def _cold_run(folder: Path, exact: list[np.ndarray]) -> list[float]:
+    """A threshold that suits reruns, given to a first run, where only other machines can match."""
+    with hr.open(folder, create=True) as warehouse:
+        flow = _flow(warehouse, threshold=COLD_THRESHOLD)
+        outcomes = [_through(flow, machine, utilisation(machine, 0)) for machine in range(len(exact))]
+    pairs = zip(outcomes, exact, strict=True)
+    return [float(np.abs(outcome.value - right).max()) for outcome, right in pairs if outcome.reused]
 
 
 def _timed(
@@ -97,7 +118,7 @@ def _timed(
     """The unchanged come first. Each part's time includes writing its runs to the metastore."""
     results, ends = [], []
     for part in series[:unchanged], series[unchanged:]:
-        results += map(call, part)
+        results += starmap(call, part)
         if flush and part:
             flush()
         ends.append(time.perf_counter())
@@ -110,7 +131,11 @@ def _flow(warehouse: hr.Warehouse, **setting: float):
     return warehouse.workflow("forecast", STAGES, signature=hr.similarity.Haar(), stage=roll_up, **setting)
 
 
-def _plain(samples: np.ndarray) -> np.ndarray:
+def _through(flow, machine: int, samples: np.ndarray):
+    return flow.run(samples, label=str(machine))
+
+
+def _plain(machine: int, samples: np.ndarray) -> np.ndarray:
     return fit(roll_up(clean(samples)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.harness import Harness
 from bench.process import call
-from bench.reuse.forecast import BLOCK, TOLERANCE, Found, Reruns
+from bench.reuse.forecast import BLOCK, COLD_THRESHOLD, TOLERANCE, Found, Reruns
 from bench.table import Row, Target
 
 
@@ -21,6 +21,10 @@ def run(harness: Harness) -> Iterator[Row]:
     yield Row(
         "overhead when nothing is similar", 100 * (ours / theirs - 1), "%", Target(most=3), ours, theirs
     )
+    yield Row("first run, given the tolerance: reused", found.first_reused, "series")
+    name = f"first run, given threshold {COLD_THRESHOLD}: reused"
+    yield Row(name, len(found.cold_errors), "series")
+    yield Row(f"{name} outside the tolerance", sum(each > TOLERANCE for each in found.cold_errors), "series")
     for name, reruns in found.settings.items():
         yield from _rows(name, reruns, found)
 
@@ -45,4 +49,5 @@ def _rows(name: str, reruns: Reruns, found: Found) -> Iterator[Row]:
         yield Row(f"{name}: worst error of those reused", errors.max(), "points")
     yield Row(f"{name}: mean error on the next three days", np.mean(reruns.misses), "points")
     if name.startswith("learned"):
-        yield Row(name, reruns.threshold or 0, "points")
+        for whose, threshold in zip(("any machine's", "its own"), reruns.thresholds, strict=True):
+            yield Row(f"{name}, for {whose} series", threshold or 0, "points")

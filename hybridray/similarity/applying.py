@@ -10,6 +10,7 @@ from hybridray.jobs.extractor import Resident
 from hybridray.jobs.fetching import Fetcher
 from hybridray.jobs.fingerprint import module_of
 from hybridray.model import cells
+from hybridray.model.text import to_bytes
 from hybridray.objects.pages import Page, Pages
 from hybridray.objects.storage import Storage
 from hybridray.similarity.ledger import Ledger
@@ -26,21 +27,25 @@ class Outdated:
 
     feature: str
     edition: str
-    threshold: float | None
     before: int  # the job's start
+    threshold: float | None
+    own_threshold: float | None
 
     def __call__(self, page: Page) -> Sequence[bool]:
-        names = [f"{self.feature}.{mark}" for mark in ("reused", "distance", "run")]
+        names = [f"{self.feature}.{mark}" for mark in MARKS]
         if names[0] not in page.data_type.features:
             return [False] * len(page)
-        marks = zip(page.columns[names[0]], *map(page.values, names), strict=True)
+        marks = zip(page.ids, page.columns[names[0]], *map(page.values, names), strict=True)
         return [
-            bool(reused) and cells.written_at(cell) < self.before and not self._stands(distance, run)
-            for cell, reused, distance, run in marks
+            bool(reused)
+            and cells.written_at(cell) < self.before
+            and not self._stands(to_bytes(source) == id, distance, run)
+            for id, cell, reused, source, distance, run in marks
         ]
 
-    def _stands(self, distance: float, run: str) -> bool:
-        return self.threshold is not None and distance <= self.threshold and run.endswith(self.edition[:TAG])
+    def _stands(self, is_own: bool, distance: float, run: str) -> bool:
+        threshold = self.own_threshold if is_own else self.threshold
+        return threshold is not None and distance <= threshold and run.endswith(self.edition[:TAG])
 
 
 class Application(Resident):

@@ -72,6 +72,7 @@ class WorkflowReport:
     explanation: str
     candidates: tuple[Candidate, ...]
     threshold: float | None
+    own_threshold: float | None  # for a representative with the run's own label
     tolerance: float | None
     representatives: int
     runs: int = 0
@@ -101,9 +102,9 @@ class WorkflowReport:
         if self.compared:
             lines.append(f"{self.saved_seconds:.3g} s saved, {self.comparing_seconds:.3g} s spent comparing")
         if self.stage:
-            lines.append(
-                f"threshold: {'none, so no reuse' if self.threshold is None else f'{self.threshold:.3g}'}"
-            )
+            lines.append(f"threshold: {_threshold(self.threshold)}")
+            if self.own_threshold != self.threshold:
+                lines.append(f"threshold for an object's own earlier data: {_threshold(self.own_threshold)}")
         if self.audited:
             outside = "" if self.tolerance is None else f", {self.breaches:,} outside the tolerance"
             lines.append(
@@ -111,6 +112,10 @@ class WorkflowReport:
                 f"worst {self.worst_error:.3g}{outside}"
             )
         return "\n".join(lines)
+
+
+def _threshold(distance: float | None) -> str:
+    return "none, so no reuse" if distance is None else f"{distance:.3g}"
 
 
 def _described(candidate: Candidate) -> str:

@@ -103,7 +103,7 @@ class Running:
             return self._execution.result()
         with ledger.lock:
             near = ledger.representatives.nearest(ledger.metastore, summary, settings.distance)
-            threshold = ledger.state.evidence.threshold(settings.threshold, settings.tolerance)
+            threshold = ledger.state.threshold(settings, self._is_own(near))
             hits = ledger.state.totals["reused"] + ledger.state.totals["audited"]
         digest = xxh3_64_hexdigest(summary.signature.tobytes())
         self._facts |= {"signature": f"{type(settings.signature).__name__}:{digest}", "threshold": threshold}
@@ -120,6 +120,9 @@ class Running:
         if exact or (hits + 1) * GOLDEN % 1 < settings.audit:
             return self._audited(summary, near, exact)
         return self._reused(near)
+
+    def _is_own(self, near: Neighbour | None) -> bool:
+        return near is not None and near.kept.label == self._label
 
     def _reused(self, near: Neighbour) -> Any:
         with self._ledger.lock:
@@ -153,6 +156,8 @@ class Running:
         if near:
             self._error = self._settings.error_of(near.kept.value(), value)
             self._news.evidence.note(near.distance, self._error)
+            if self._is_own(near):
+                self._news.own_evidence.note(near.distance, self._error)
         with self._ledger.lock:
             if near and not near.distance:
                 self._ledger.representatives.drop(near.id)

@@ -117,6 +117,6 @@ def _is_within(amount: Any, most: float) -> bool:
 
 def _measured(what: str, amount: Any) -> float:
     """NaN would pass for small in a comparison, so it counts as infinite."""
-    if not isinstance(amount, Real | np.bool_) or float(amount) < 0:
+    if not isinstance(amount, (float, Real, np.bool_)) or float(amount) < 0:
         raise Invalid(f"{what} must be one number that is not negative, not {amount!r}")
     return math.inf if math.isnan(amount) else float(amount)

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from hybridray.similarity.bounds import Evidence
 from hybridray.similarity.choice import Choice
 from hybridray.similarity.packing import pack, unpack
 from hybridray.similarity.reports import Candidate
+from hybridray.similarity.settings import Settings
 
 RECENT_BATCHES = 128
+EVIDENCE = ("evidence", "own_evidence")
 
 
 @dataclass
@@ -21,6 +24,7 @@ class State:
     worst_error: float = 0.0
     refusal: str | None = None  # why the last run that was left out was
     evidence: Evidence = field(default_factory=Evidence)
+    own_evidence: Evidence = field(default_factory=Evidence)  # the part from pairs with one label
     batches: int = 0  # of new representatives
     recent: list[list[bytes]] = field(default_factory=list)  # the last batches' first and last ids
 
@@ -31,13 +35,25 @@ class State:
         self.worst_error = max(self.worst_error, other.worst_error)
         self.refusal = other.refusal or self.refusal
         self.evidence.add(other.evidence.bands)
+        self.own_evidence.add(other.own_evidence.bands)
         self.batches += other.batches
         self.recent = [*self.recent, *other.recent][-RECENT_BATCHES:]
 
+    def threshold(self, settings: Settings, own: bool = False) -> float | None:
+        """With `own`, for a representative with the run's own label.
+
+        A signature may tell that one thing is unchanged far better than it tells two things apart.
+        """
+        kinds = (self.evidence, self.own_evidence) if own else (self.evidence,)
+        allowed = (kind.threshold(settings.threshold, settings.tolerance) for kind in kinds)
+        return max((each for each in allowed if each is not None), default=None)
+
     def to_bytes(self) -> bytes:
         choice = self.choice and [*self.choice[:2], list(map(list, self.choice.candidates))]
-        bands = {number: list(band) for number, band in self.evidence.bands.items()}
-        return pack(vars(self) | {"choice": choice, "totals": dict(self.totals), "evidence": bands})
+        fields: dict[str, Any] = vars(self) | {"choice": choice, "totals": dict(self.totals)}
+        for kind in EVIDENCE:
+            fields[kind] = {number: list(band) for number, band in fields[kind].bands.items()}
+        return pack(fields)
 
     @classmethod
     def from_bytes(cls, packed: bytes | None) -> "State":
@@ -46,5 +62,6 @@ class State:
         fields = unpack(packed)
         if choice := fields["choice"]:
             fields["choice"] = Choice(choice[0], choice[1], [Candidate(*each) for each in choice[2]])
-        bands = {number: tuple(band) for number, band in fields["evidence"].items()}
-        return cls(**fields | {"totals": Counter(fields["totals"]), "evidence": Evidence(bands)})
+        for kind in EVIDENCE:
+            fields[kind] = Evidence({number: tuple(band) for number, band in fields.get(kind, {}).items()})
+        return cls(**fields | {"totals": Counter(fields["totals"])})

@@ -74,8 +74,8 @@ class Workflow:
         given = options.inputs or self._storage.data_type(collection.name).default_blob()
         job["inputs"] = [ID, *([given] if isinstance(given, str) else given)]
         with ledger.lock:
-            threshold = ledger.state.evidence.threshold(settings.threshold, settings.tolerance)
-        outdated = Outdated(feature, ledger.edition, None if exact else threshold, started)
+            thresholds = [None if exact else ledger.state.threshold(settings, own) for own in (False, True)]
+        outdated = Outdated(feature, ledger.edition, started, *thresholds)
         with self._watch.running():
             extracted = collection.extract(
                 feature,
@@ -100,13 +100,14 @@ class Workflow:
         with ledger.lock:
             state = ledger.state
             totals, (checkpoint, explanation) = state.totals.copy(), standing(settings, state)
-            threshold = state.evidence.threshold(settings.threshold, settings.tolerance)
+            threshold, own_threshold = state.threshold(settings), state.threshold(settings, own=True)
         audited = totals["audited"]
         return WorkflowReport(
             None if checkpoint is None else settings.stages.names[checkpoint],
             explanation,
             tuple(state.choice.candidates if state.choice else ()),
             threshold,
+            own_threshold,
             settings.tolerance,
             sum(1 for _ in rows(ledger.metastore, [USED], *records.under(self.name, ledger.edition))),
             totals["runs"],

@@ -82,6 +82,33 @@ def test_a_tighter_threshold_redoes_what_it_would_not_have_reused(apply, machine
     assert marks(machines["b"]) == [10.5, False, None, None]
 
 
+def test_an_objects_own_past_is_trusted_further_than_another_object(warehouse, machines):
+    """The signature is blind to the last number, which differs between machines and decides the result."""
+    for name in "abc":
+        machines.delete(name)
+
+    class AllButLast(Haar):
+        def sign(self, value):
+            return super().sign(value[:-1])
+
+    flow = warehouse.workflow(
+        "last", [lambda cpu: float(cpu[-1])], signature=AllButLast(), stage="input", tolerance=0.5, audit=0
+    )
+
+    def apply(shift):
+        for n in range(12):
+            machines.put({"name": f"m{n:02}", "cpu": [n + 0.0, shift, n]})
+        return flow.apply(machines, inputs="cpu", splits=1, **HERE)
+
+    assert apply(0).reused == 0
+    assert apply(0.95).reused == 7
+    assert flow.report().threshold == 0.9 < 0.95 <= flow.report().own_threshold
+    assert "own earlier data" in str(flow.report())
+    assert [machine["last.value"] for machine in machines] == list(range(12))
+    assert flow.apply(machines, inputs="cpu", **HERE).up_to_date == 12
+    assert not flow.run([-0.95, 0, 99], label="new").reused
+
+
 def test_a_changed_stage_stops_the_job_or_starts_afresh(apply, machines):
     apply()
     with pytest.raises(hr.FunctionChanged):
@@ -193,4 +220,4 @@ def test_the_benchmarks_run_at_a_tiny_scale(tmp_path):
     works = ["reuse", "reuse_lookup", "reuse_pictures"]
     subprocess.run([sys.executable, "-m", "bench", *works, *options], cwd=CHECKOUT, check=True)
     rows = {row["measure"]: row["value"] for row in json.loads((tmp_path / "rows.json").read_text())["rows"]}
-    assert rows["threshold 5: reused"] > 80 and rows["found its own representative among 1,000"] > 99
+    assert rows["threshold 4: reused"] > 80 and rows["found its own representative among 1,000"] > 99

@@ -362,7 +362,8 @@ def test_a_result_that_cannot_be_kept_is_still_the_callers(make, caplog, stage, 
 @pytest.mark.parametrize("stage", ["input", None])
 def test_a_runs_result_is_found_while_it_is_kept(make, taking, stage):
     flow = make([taking(1, level, "fit")], stage=stage, capacity=3)
-    assert flow.result(first := flow.run(flat(0)).run.id) == 0
+    first = flow.run(flat(0)).run.id
+    assert flow.result(first) == 0
     *_, last = [flow.run(flat(value)) for value in (10, 20, 30, 30.5)]
     assert last.reused and flow.result(last.run.id) == 30
     with pytest.raises(hr.NotFound, match="does not hold"):
