@@ -128,7 +128,7 @@ def test_a_job_on_another_node_reaches_both_metastores(
 @pytest.mark.parametrize("kind", ["mariadb", "hbase"])
 def test_a_collection_in_each_kind_of_database(servers, request, kind, prefix, folder):
     server = request.getfixturevalue(kind)
-    url = f"{server.url}/{prefix}" if kind == "hbase" else f"{server.url}?prefix={prefix}"
+    url = f"{server.url}-{prefix}" if kind == "hbase" else f"{server.url}?prefix={prefix}"
     path = folder(
         {"hybridray.toml": f'metastores.far = {{ url = "{url}", collections = "*" }}'.encode()}, "a"
     )
