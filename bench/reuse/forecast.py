@@ -21,7 +21,6 @@ SETTINGS = {
 COLD_THRESHOLD = 4
 RERUNS = (1, 2)
 BLOCK = 20  # machines between changes of side, so that both sides meet the same load on the machine
-PAIRED = 3  # one block in so many is also run without the workflow
 
 
 @dataclass
@@ -38,8 +37,9 @@ class Reruns:
 
 @dataclass
 class Found:
-    plain_seconds: float = 0.0  # of the first run's paired blocks
+    plain_seconds: float = 0.0  # of the first run, without the workflow
     compared_seconds: float = 0.0
+    stages_seconds: float = 0.0  # the part of that which its lineage gives to the stages
     first_reused: int = 0
     cold_errors: list[float] = field(default_factory=list)  # of those reused in a first run at a threshold
     exact: Reruns = field(default_factory=Reruns)
@@ -77,25 +77,23 @@ def measure(folder: Path, machines: int) -> Found:
 
 def _first_run(folder: Path, machines: int, found: Found) -> list[np.ndarray]:
     """No two machines are alike, so every run is signed, looked up, computed, checked and kept."""
-    outcomes = []
+    outcomes, exact = [], []
     with hr.open(folder, create=True) as warehouse:
         flow = _flow(warehouse, tolerance=TOLERANCE)
         for number, start in enumerate(range(0, machines, BLOCK)):
             series = [(each, utilisation(each, 0)) for each in range(start, min(start + BLOCK, machines))]
-            ours, plain = Reruns(), Reruns()
-            is_paired = number % PAIRED == 0
-            if is_paired and number % 2:
-                _timed(plain, _plain, series, len(series), time.perf_counter())
-            outcomes += _timed(
-                ours, partial(_through, flow), series, len(series), time.perf_counter(), flow.report
-            )
-            if is_paired and not number % 2:
-                _timed(plain, _plain, series, len(series), time.perf_counter())
-            if is_paired:
-                found.plain_seconds += plain.seconds
-                found.compared_seconds += ours.seconds
+            for is_plain in (True, False) if number % 2 else (False, True):
+                began = time.perf_counter()
+                if is_plain:
+                    exact += starmap(_plain, series)
+                    found.plain_seconds += time.perf_counter() - began
+                else:
+                    outcomes += starmap(partial(_through, flow), series)
+                    flow.recall(outcomes[-1].run.id)  # which writes the runs to the metastore
+                    found.compared_seconds += time.perf_counter() - began
+    found.stages_seconds = sum(stage.seconds for outcome in outcomes for stage in outcome.run.stages)
     found.first_reused = sum(outcome.reused for outcome in outcomes)
-    return [outcome.value for outcome in outcomes]
+    return exact
 
 
 def _cold_run(folder: Path, exact: list[np.ndarray]) -> list[float]:

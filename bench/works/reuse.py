@@ -21,6 +21,8 @@ def run(harness: Harness) -> Iterator[Row]:
     yield Row(
         "overhead when nothing is similar", 100 * (ours / theirs - 1), "%", Target(most=3), ours, theirs
     )
+    theirs = found.stages_seconds
+    yield Row("the same, over its own stages' time", 100 * (ours / theirs - 1), "%", None, ours, theirs)
     yield Row("first run, given the tolerance: reused", found.first_reused, "series")
     name = f"first run, given threshold {COLD_THRESHOLD}: reused"
     yield Row(name, len(found.cold_errors), "series")

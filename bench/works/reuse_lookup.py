@@ -13,10 +13,11 @@ def run(harness: Harness) -> Iterator[Row]:
     few = max(10, round(1000 * harness.options.scale))
     many = 100 * few
     found = call("bench.reuse.lookup:measure", harness.kept / "reuse_lookup", (few, many))
-    ours, theirs = found[many]["seconds"], found[few]["seconds"]
-    yield Row(
-        f"time among {many:,} over that among {few:,}", ours / theirs, "x", Target(most=3), ours, theirs
-    )
+    for part in ("a whole hit", "its look-up"):
+        ours, theirs = found[many][part], found[few][part]
+        name = f"{part} among {many:,} over that among {few:,}"
+        yield Row(name, ours / theirs, "x", Target(most=3), ours, theirs)
     for count, figures in found.items():
-        yield Row(f"found its own representative among {count:,}", 100 * figures["recall"], "%")
+        yield Row(f"reused among {count:,}", 100 * figures["reused"], "%")
+        yield Row(f"found its own representative among {count:,}", 100 * figures["own"], "%")
     yield Row(f"loading and indexing {many:,}, once in each process", found[many]["load"], "s")

@@ -22,6 +22,10 @@ def key_for(family: bytes, signature: np.ndarray) -> bytes:
     return family + folded.clip(-LARGEST, LARGEST).astype("<f4").tobytes()
 
 
+def _vector(key: bytes) -> np.ndarray:
+    return np.frombuffer(key, "<f4", offset=FAMILY)
+
+
 @lru_cache(maxsize=16)
 def _projection(size: int) -> tuple[np.ndarray, np.ndarray]:
     """From a hash, since keys are stored, and NumPy's generators may change."""
@@ -57,9 +61,11 @@ class Index:
             del self._families[family]
 
     def candidates(self, key: bytes) -> list[bytes]:
+        """The nearest key first."""
         family = key[:FAMILY]
         if len(members := self._families.get(family, {})) <= CANDIDATES:
-            return list(members)
+            vector = _vector(key)
+            return sorted(members, key=lambda id: np.square(_vector(members[id]) - vector).sum())
         if family not in self._graphs:
             self._graphs[family] = _Graph(members)
         return self._graphs[family].search(key)
@@ -98,5 +104,5 @@ class _Graph:
         self.removed += 1
 
     def search(self, key: bytes) -> list[bytes]:
-        found = self._index.search(np.frombuffer(key, "<f4", offset=FAMILY), CANDIDATES, threads=1)
+        found = self._index.search(_vector(key), CANDIDATES, threads=1)
         return [self._ids[number] for number in found.keys.tolist()]

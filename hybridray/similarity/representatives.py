@@ -17,6 +17,8 @@ COLLECTION = "_workflows"
 USED, KEY, SIGNATURE, RESULT = FEATURES = ("used", "key", "signature", "result")
 PAGE_CELLS = 4096
 
+Distance = Callable[[np.ndarray, np.ndarray], float]
+
 
 class Kept(NamedTuple):
     """A computed run's result."""
@@ -61,18 +63,15 @@ class Representatives:
                 self._index.add(id, key)
 
     def nearest(
-        self, metastore: Metastore, summary: Summary, distance: Callable[[np.ndarray, np.ndarray], float]
+        self, metastore: Metastore, summary: Summary, distance: Distance, will_do: Callable[[Neighbour], bool]
     ) -> Neighbour | None:
-        ids, signature, found = self._index.candidates(key_for(*summary)), summary.signature, []
-        for id, packed in zip(ids, self._read(metastore, SIGNATURE, ids), strict=True):
-            if packed is None:
-                self._forget(id)
-            elif (apart := distance(signature, values.decode(packed).reshape(signature.shape))) < math.inf:
-                found.append((apart, id))
-        for apart, id in sorted(found):
-            if kept := self._read(metastore, RESULT, [id])[0]:
-                return Neighbour(id, apart, Kept(*unpack(kept)))
-        return None
+        """The index's first proposal if it will do, since reading signatures is most of a look-up's cost."""
+        ids = self._index.candidates(key_for(*summary))
+        first = self._nearest_of(metastore, ids[:1], summary.signature, distance)
+        if first and will_do(first):
+            return first
+        other = self._nearest_of(metastore, ids[1:], summary.signature, distance)
+        return min(filter(None, (first, other)), key=lambda near: near.distance, default=None)
 
     def add(self, id: bytes, summary: Summary, kept: Kept) -> None:
         if id not in self._used:
@@ -105,6 +104,20 @@ class Representatives:
             feature: [(id, b"", row[feature]) for id, row in self.unwritten.items() if feature in row]
             for feature in FEATURES
         }
+
+    def _nearest_of(
+        self, metastore: Metastore, ids: list[bytes], signature: np.ndarray, distance: Distance
+    ) -> Neighbour | None:
+        found = []
+        for id, packed in zip(ids, self._read(metastore, SIGNATURE, ids), strict=True):
+            if packed is None:
+                self._forget(id)
+            elif (apart := distance(signature, values.decode(packed).reshape(signature.shape))) < math.inf:
+                found.append((apart, id))
+        for apart, id in sorted(found):
+            if kept := self._read(metastore, RESULT, [id])[0]:
+                return Neighbour(id, apart, Kept(*unpack(kept)))
+        return None
 
     def _forget(self, id: bytes) -> None:
         if self._used.pop(id, None):

@@ -102,8 +102,8 @@ class Running:
             self._leave_out(summary)
             return self._execution.result()
         with ledger.lock:
-            near = ledger.representatives.nearest(ledger.metastore, summary, settings.distance)
-            threshold = ledger.state.threshold(settings, self._is_own(near))
+            near = ledger.representatives.nearest(ledger.metastore, summary, settings.distance, self._is_hit)
+            threshold = self._threshold(near)
             hits = ledger.state.totals["reused"] + ledger.state.totals["audited"]
         digest = xxh3_64_hexdigest(summary.signature.tobytes())
         self._facts |= {"signature": f"{type(settings.signature).__name__}:{digest}", "threshold": threshold}
@@ -120,6 +120,12 @@ class Running:
         if exact or (hits + 1) * GOLDEN % 1 < settings.audit:
             return self._audited(summary, near, exact)
         return self._reused(near)
+
+    def _threshold(self, near: Neighbour | None) -> float | None:
+        return self._ledger.state.threshold(self._settings, self._is_own(near))
+
+    def _is_hit(self, near: Neighbour) -> bool:
+        return (threshold := self._threshold(near)) is not None and near.distance <= threshold
 
     def _is_own(self, near: Neighbour | None) -> bool:
         return near is not None and near.kept.label == self._label

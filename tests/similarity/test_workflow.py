@@ -104,6 +104,12 @@ def test_an_exact_run_replaces_a_reused_result(make):
     assert flow.report().representatives == 2
 
 
+def test_the_distance_decides_when_the_nearest_in_a_straight_line_is_too_far(make):
+    flow, spike = make(), np.r_[1.5, np.zeros(31)]
+    flow.run(spike, label="spike"), flow.run(flat(-0.9), label="lower")
+    assert flow.run(flat(0)).source == "lower"
+
+
 def test_slow_drift_does_not_chain(make):
     flow = make()
     values = [flow.run(flat(step / 4)).value for step in range(12)]
