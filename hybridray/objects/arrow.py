@@ -1,6 +1,7 @@
 """Pages as an Arrow table. Offsets are 64 bits wide, so a column may pass 2 GiB."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ _TYPES = {
     Kind.VECTOR: pa.large_list(pa.null()),  # until a value shows the type of its elements
     Kind.MATRIX: pa.large_list(pa.large_list(pa.null())),
 }
+_NUMBER = np.dtype([("tag", "S1"), ("value", ">i8")])
 
 
 def to_table(data_type: DataType, names: Sequence[str], pages: Iterable[Page]) -> pa.Table:
@@ -66,8 +68,14 @@ def _column(page: Page, name: str) -> pa.Array:
         return _maps(page, name, arrow_type.item_type)
     if paths.past_link(name) is not None:
         return _linked(name, page.values(name))
-    if arrow_type == _TYPES[Kind.VECTOR] and paths.column_of(name) is None:
-        return _vectors(page.bodies(name))
+    if paths.column_of(name) is None:  # the usual types, with no value decoded for each object
+        if arrow_type == _TYPES[Kind.VECTOR]:
+            return _vectors(page.bodies(name))
+        if arrow_type in (_TYPES[Kind.INTEGER], _TYPES[Kind.DOUBLE], _TYPES[Kind.DATETIME]):
+            return _numbers(page.bodies(name), arrow_type)
+        if arrow_type == _TYPES[Kind.STRING]:
+            with suppress(pa.ArrowInvalid):  # some text is not UTF-8
+                return pa.array([body and body[1:] for body in page.bodies(name)], arrow_type)
     return _from_values(page.values(name), arrow_type)
 
 
@@ -102,6 +110,16 @@ def _from_values(found: list[Any], arrow_type: pa.DataType) -> pa.Array:
         return pa.array(found, arrow_type)
     except UnicodeEncodeError:
         return pa.array([text and spelled_out(text) for text in found], arrow_type)
+
+
+def _numbers(bodies: Values, arrow_type: pa.DataType) -> pa.Array:
+    absent = bytes(_NUMBER.itemsize)
+    found = np.frombuffer(b"".join([body or absent for body in bodies]), _NUMBER)
+    numbers = found["value"].astype(np.int64)
+    is_double = found["tag"] == b"d"
+    if arrow_type == _TYPES[Kind.DOUBLE] or is_double.any():  # a job can widen an Integer, also meanwhile
+        numbers, arrow_type = np.where(is_double, numbers.view(np.float64), numbers), _TYPES[Kind.DOUBLE]
+    return pa.array(numbers, arrow_type, mask=found["tag"] == b"")
 
 
 def _vectors(bodies: Values) -> pa.Array:
