@@ -1,6 +1,6 @@
 """What a user would write with each store's own client. It is told where the blobs are, and keeps nothing.
 
-Each loop takes a store's URL and some of its blobs, in the order of their locators, and gives each one's crc32.
+Each loop takes a store's URL and some of its blobs, in their locators' order, and gives each one's crc32.
 """
 
 import zlib

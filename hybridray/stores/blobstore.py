@@ -62,7 +62,7 @@ class BlobStore(ABC):
         """Every blob that the store can list."""
 
     def holdings(self) -> Iterator[Extent]:
-        """All that `free` can remove, with sizes if known: blobs, or if the store is `packed`, whole packs."""
+        """All that `free` can remove, with sizes if known: blobs, or whole packs if it is `packed`."""
         return ((locator, 0) for locator in self.locators())
 
     def free(self, holdings: Collection[bytes]) -> None:

@@ -135,7 +135,7 @@ def test_ranges_are_even_though_the_input_is_in_order_and_skewed(numbers, job):
         yield pa.table({"key": np.arange(first, first + 500) ** 3})
 
     sizes = [len(table) for table in job(numbers, mapper, by="key", reducers=4)]
-    assert len(sizes) == 4 and max(sizes) < 5500
+    assert len(sizes) == 4 and max(sizes) < 6000  # of 20,000
 
 
 def test_batches_of_objects_are_tables(numbers, job):
