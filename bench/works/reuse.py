@@ -6,14 +6,14 @@ import numpy as np
 
 from bench.harness import Harness
 from bench.process import call
-from bench.reuse.forecast import BLOCK, COLD_THRESHOLD, TOLERANCE, Found, Reruns
+from bench.reuse.forecast import COLD_THRESHOLD, TOLERANCE, Found, Reruns
 from bench.table import Row, Target
 
 
 def run(harness: Harness) -> Iterator[Row]:
     if not harness.wants("hybridray"):
         return
-    machines = max(BLOCK, round(1500 * harness.options.scale))
+    machines = max(1, round(1500 * harness.options.scale))
     found: Found = call("bench.reuse.forecast:measure", harness.kept / "reuse", machines)
     yield Row("the stages, for one series", 1e3 * found.exact.seconds / len(found.injected), "ms")
     yield Row("exact forecasts' mean error on the next three days", np.mean(found.exact.misses), "points")

@@ -216,7 +216,7 @@ def test_the_manual_runs(tmp_path):
 
 @pytest.mark.slow
 def test_the_benchmarks_run_at_a_tiny_scale(tmp_path):
-    options = ["--scale", "0.005", "--data", tmp_path, "--json", tmp_path / "rows.json"]
+    options = ["--scale", "0.003", "--data", tmp_path, "--json", tmp_path / "rows.json"]
     works = ["reuse", "reuse_lookup", "reuse_pictures"]
     subprocess.run([sys.executable, "-m", "bench", *works, *options], cwd=CHECKOUT, check=True)
     rows = {row["measure"]: row["value"] for row in json.loads((tmp_path / "rows.json").read_text())["rows"]}
