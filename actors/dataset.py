@@ -39,7 +39,7 @@ def to_dataset(storage: Storage, selection: Selection, options: JobOptions) -> D
     slots = max(1, sum(node.slots for node in nodes_for(options)))
     splits = planner.plan(storage, Request(selection, options.strategy, slots, options.splits)).splits
     if not splits:
-        return ray.data.from_arrow(to_table(selection.data_type, selection.inputs, []))
+        return ray.data.from_arrow(to_table(selection.data_type, selection.inputs, []))  # type: ignore[no-any-return]
     home = cluster.this_node()
     job = Job(storage.location, home, start_planner(home), os.urandom(8))  # its actors end with the dataset
     return read_datasource(CollectionDatasource(job, selection, splits), override_num_blocks=len(splits))
@@ -47,7 +47,7 @@ def to_dataset(storage: Storage, selection: Selection, options: JobOptions) -> D
 
 class CollectionDatasource(Datasource):
     def __init__(self, job: Job, selection: Selection, splits: list[Split]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._job, self._selection, self._splits = job, selection, splits
 
     def estimate_inmemory_data_size(self) -> int:

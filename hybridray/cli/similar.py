@@ -81,12 +81,12 @@ def _searched(data_type: DataType, name: str | None) -> Feature:
 def _function(data_type: DataType, feature: Feature, reference: str | None) -> Any:
     from hybridray.search.nearest import maker_of
 
-    if reference is None and (reference := maker_of(feature)) not in features.__all__:
+    if not reference and maker_of(feature) not in features.__all__:
         raise Invalid(f"to search {feature.name!r} for a file, give its extractor as --function MODULE:NAME")
     inputs = feature.derivation.inputs if feature.derivation else ()
     if len(inputs) > 1 or any(name == ID or not data_type.features[name].is_blob for name in inputs):
         raise Invalid(f"{feature.name!r} is computed from {', '.join(inputs)}, and not from one file")
-    return load_function(reference)
+    return load_function(reference or maker_of(feature))
 
 
 def _vector_of(path: Path, extractor: Extractor, feature: Feature) -> Any:

@@ -103,7 +103,7 @@ def _unexpected(found: str, parser: InteractiveParser) -> str:
 
 
 def _expected(parser: InteractiveParser) -> str:
-    accepted, groups = _accepted(parser), []
+    accepted, groups = _accepted(parser), list[str]()
     for group, called in (_VALUES, "a value"), (_STATEMENTS, "a statement"):
         if group <= accepted:
             accepted, groups = accepted - group, [*groups, called]

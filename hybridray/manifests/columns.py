@@ -72,7 +72,7 @@ class Columns:
     def _path(self, name: str) -> str | None:
         name, bracket, column = name.partition("[")
         if name not in self._data_type.features:
-            if len(alike := self._alike.get(_loose(name), ())) != 1:
+            if len(alike := self._alike.get(_loose(name), [])) != 1:
                 return None
             name = alike[0]
         is_column = name != ID and self._data_type.features[name].is_map and column.endswith("]")

@@ -58,8 +58,8 @@ class Entries:
         if ID not in filled and (missing or (self._options.existing and not self._key)):
             raise Invalid(f"there is no column {(*missing, ID)[0]!r}, which tells each row's object")
         return [
-            (name, target, target and Reading(target.type.in_cells.kind, name, self._options, self._habits))
-            for name, target in zip(header, targets, strict=True)
+            (name, to, Reading(to.type.in_cells.kind, name, self._options, self._habits) if to else None)
+            for name, to in zip(header, targets, strict=True)
         ]
 
     def of(self, row: Row) -> Entry:

@@ -72,7 +72,7 @@ def _column(page: Page, name: str) -> pa.Array:
         if arrow_type == _TYPES[Kind.VECTOR]:
             return _vectors(page.bodies(name))
         if arrow_type in (_TYPES[Kind.INTEGER], _TYPES[Kind.DOUBLE], _TYPES[Kind.DATETIME]):
-            return _numbers(page.bodies(name), arrow_type)
+            return _numbers(page.records(name, _NUMBER), arrow_type)
         if arrow_type == _TYPES[Kind.STRING]:
             with suppress(pa.ArrowInvalid):  # some text is not UTF-8
                 return pa.array([body and body[1:] for body in page.bodies(name)], arrow_type)
@@ -112,9 +112,7 @@ def _from_values(found: list[Any], arrow_type: pa.DataType) -> pa.Array:
         return pa.array([text and spelled_out(text) for text in found], arrow_type)
 
 
-def _numbers(bodies: Values, arrow_type: pa.DataType) -> pa.Array:
-    absent = bytes(_NUMBER.itemsize)
-    found = np.frombuffer(b"".join([body or absent for body in bodies]), _NUMBER)
+def _numbers(found: np.ndarray, arrow_type: pa.DataType) -> pa.Array:
     numbers = found["value"].astype(np.int64)
     is_double = found["tag"] == b"d"
     if arrow_type == _TYPES[Kind.DOUBLE] or is_double.any():  # a job can widen an Integer, also meanwhile

@@ -74,6 +74,15 @@ class Page:
             self._bodies[name] = self._current_bodies(name)
         return self._bodies[name]
 
+    def records(self, name: str, record: np.dtype) -> np.ndarray:
+        """The bodies of a feature that are all of one size, as an array. An absent one is zeros."""
+        if self.data_type.features[name].derivation:
+            return _joined(self.bodies(name), record)
+        front = [("incarnation", f"S{INCARNATION}"), ("time", f"V{BODY - INCARNATION}")]
+        found = _joined(self.columns[name], np.dtype([*front, ("body", record)]))
+        is_current = found["incarnation"] == np.array(self.heads, f"S{INCARNATION}")
+        return np.where(is_current, found["body"], np.zeros((), record))
+
     def _current_bodies(self, name: str) -> Values:
         if name == ID:
             return [b"s" + id for id in self.ids]
@@ -183,6 +192,11 @@ class Page:
         return [
             UObject(self.data_type.name, to_text(id), features, value, row) for row, id in enumerate(self.ids)
         ]
+
+
+def _joined(found: Values, record: np.dtype) -> np.ndarray:
+    absent = bytes(record.itemsize)
+    return np.frombuffer(b"".join([each or absent for each in found]), record)
 
 
 def _are_all_live(heads: list[bytes]) -> bool:

@@ -19,7 +19,7 @@ def tanimoto(block: Array, query: Array) -> Array:
     sums, total = np.einsum("ij->i", block).astype(float), float(np.einsum("i->", query))
     # Both sides are multiplied out, and alike, so that a vector is at exactly 0 from itself.
     shared = products * (sums * total)
-    distances = 100 * (1 - shared / (squares * (total * total) + own * (sums * sums) - shared))
+    distances: Array = 100 * (1 - shared / (squares * (total * total) + own * (sums * sums) - shared))
     return np.where((sums == 0) | (total == 0), 100.0 * (sums != total), distances.clip(0))
 
 

@@ -30,3 +30,10 @@ def test_a_double_that_was_an_integer_and_text_that_is_not_utf8(warehouse):
         warehouse["A"].put({"n": n, "s": text})
         warehouse["A"].extract("x", lambda n: 0.5 if n else 3, **JOB)
     assert warehouse["A"].to_arrow(["s", "x"]).to_pydict() == {"s": ["caf\\udce9", "é"], "x": [3.0, 0.5]}
+
+
+def test_a_number_of_a_deleted_object_does_not_come_back(warehouse):
+    warehouse.execute("CREATE DataType A (n Integer, x Integer) KEY (n)")
+    warehouse.execute("INSERT INTO A (n, x) VALUES (1, 5), (2, 6); DELETE FROM A WHERE n = 1")
+    warehouse["A"].put({"n": 1})
+    assert warehouse["A"].to_arrow("x").to_pydict() == {"x": [None, 6]}
