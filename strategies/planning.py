@@ -24,11 +24,18 @@ class Split:
 
 
 def plan(
-    workload: Workload, costs: CostModel, strategy: str, *, slots: int, splits: int | None = None
+    workload: Workload,
+    costs: CostModel,
+    strategy: str,
+    *,
+    slots: int,
+    splits: int | None = None,
+    nodes: int = 1,
 ) -> list[Split]:
     """Put every object in exactly one split, leaving none empty. The longest split comes first.
 
-    `splits` asks for that many, of equal share. Without it each of the `slots` gets several.
+    `splits` asks for that many, of equal share. Without it each of the `slots` gets several, and more
+    unless they are all on one node.
     """
     if strategy not in STRATEGIES:
         raise Invalid(f"no strategy named {strategy!r}; there are: {', '.join(STRATEGIES)}")
@@ -39,17 +46,18 @@ def plan(
     if not len(workload):
         return []
 
-    if splits is None:
-        shares = (even if strategy == "kr" else tapering)(len(workload), slots)
-    else:
+    seconds = costs.seconds(workload)
+    if splits is not None:
         shares = np.ones(min(splits, len(workload)))
+    elif strategy == "kr":
+        shares = even(len(workload), seconds.sum(), slots)
+    else:
+        shares = tapering(len(workload), seconds.sum(), slots, nodes)
 
     if strategy == "etb":
-        seconds = costs.seconds(workload)
         groups = time_balanced(workload, seconds, shares)
     else:
         groups = byte_balanced(workload, shares) if strategy == "wb" else key_ranges(workload, len(shares))
-        seconds = costs.seconds(workload)  # only now, to keep the peak of memory low
     if splits is None:
         groups = uncrowded(groups, slots)
 

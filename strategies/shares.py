@@ -9,17 +9,24 @@ from hybridray.strategies.workload import Floats, Indices
 MOST_OBJECTS = 100_000  # bounds a slot's memory, and the work to redo when it dies
 _USUAL_OBJECTS = 80_000  # leaves room for splits whose objects are smaller than the average
 _FEWEST_ROUNDS = 4
-_LAST_ROUND = (0.5, 0.25, 0.25)
+_USUAL_SECONDS = 30.0  # so that a long job has splits for the nodes that join it
+_MOST_TIMED_SPLITS = 20_000
+
+# What becomes of each slot's last shares.
+_ON_ONE_NODE = (0.5, 0.25, 0.25)
+# Each is a quarter of what is left, so a node at a quarter of the speed is done with it when the rest are.
+_ON_MANY_NODES = (1, 0.75, 0.56, 0.42, 0.32, 0.24, 0.18, 0.13, 0.1, 0.1, 0.1, 0.1)
 
 
-def even(objects: int, slots: int) -> Floats:
+def even(objects: int, seconds: float, slots: int) -> Floats:
     """Equal shares, several for each slot."""
-    return np.ones(min(_rounds(objects, slots) * slots, objects))
+    return np.ones(min(_rounds(objects, seconds, slots) * slots, objects))
 
 
-def tapering(objects: int, slots: int) -> Floats:
-    """The same with each slot's last share broken up, so that slots which are ahead take the pieces."""
-    rounds = [1.0] * (_rounds(objects, slots) - 1) + list(_LAST_ROUND)
+def tapering(objects: int, seconds: float, slots: int, nodes: int) -> Floats:
+    """The same with each slot's last shares broken up, so that slots which are ahead take the pieces."""
+    last = _ON_ONE_NODE if nodes == 1 else _ON_MANY_NODES
+    rounds = [1.0] * (_rounds(objects, seconds, slots) - round(sum(last))) + list(last)
     return np.repeat(rounds, min(slots, objects))[:objects]
 
 
@@ -33,5 +40,6 @@ def uncrowded(splits: list[Indices], slots: int) -> list[Indices]:
     return [piece for split in splits for piece in np.array_split(split, ceil(len(split) / most))]
 
 
-def _rounds(objects: int, slots: int) -> int:
-    return max(_FEWEST_ROUNDS, ceil(objects / slots / _USUAL_OBJECTS))
+def _rounds(objects: int, seconds: float, slots: int) -> int:
+    by_time = min(seconds / _USUAL_SECONDS, _MOST_TIMED_SPLITS, objects)
+    return max(_FEWEST_ROUNDS, ceil(objects / slots / _USUAL_OBJECTS), int(by_time / slots))

@@ -3,13 +3,14 @@
 import builtins
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 import numpy as np
 
 from hybridray import strategies
 from hybridray.jobs import costs
 from hybridray.jobs.selection import Census, Selection
-from hybridray.jobs.survey import Survey, survey
+from hybridray.jobs.survey import Ids, Window, divided, gathered, survey
 from hybridray.model.cells import BlobRef
 from hybridray.model.types import ID
 from hybridray.objects.pages import Pages
@@ -68,6 +69,7 @@ class Request:
     splits: int | None = None
     function: str | None = None  # the name under which its costs are kept
     sharing: bool = False  # whether identical inputs are computed once
+    nodes: int = 1
 
 
 @dataclass(frozen=True)
@@ -93,44 +95,60 @@ class Plan:
 
 
 def plan(storage: Storage, request: Request) -> Plan:
-    found = survey(storage, request.selection, request.sharing)
-    wanted = found.rows["wanted"]
-    twins, originals = _twins(found.rows) if request.sharing else (np.empty(0, np.intp),) * 2
-    first_of_its_kind = wanted.copy()
-    first_of_its_kind[twins] = False
-    model = costs.load(storage, request.function)
-    splits = _splits(storage, found, request, model, np.flatnonzero(first_of_its_kind), None)
+    """Each window is planned for its share of the slots and then let go, so no id is held twice."""
+    census, windows = survey(storage, request.selection, request.sharing, whole=request.splits is not None)
+    twins, originals = _twins(windows) if request.sharing else (np.empty(0, np.intp),) * 2
+    both = np.union1d(twins, originals)
     copying = replace(request, strategy="etb", splits=None if len(twins) > 1000 else request.slots)
-    return Plan(
-        splits, _splits(storage, found, copying, COPYING, twins, originals), request.slots, found.census
+    copies = _splits(
+        storage,
+        gathered(windows, both),
+        copying,
+        COPYING,
+        both.searchsorted(twins),
+        both.searchsorted(originals),
     )
+    model, splits = costs.load(storage, request.function), []
+    wanted = sum(int(window.rows["wanted"].sum()) for window in windows) - len(twins)
+    for their_twins in divided(windows, twins):
+        first_of_its_kind = (window := windows.pop(0)).rows["wanted"].copy()
+        first_of_its_kind[their_twins] = False
+        if len(chosen := np.flatnonzero(first_of_its_kind)):
+            share = replace(request, slots=ceil(request.slots * len(chosen) / wanted))
+            splits += _splits(storage, window, share, model, chosen, None)
+    return Plan(sorted(splits, key=lambda split: split.seconds, reverse=True), copies, request.slots, census)
 
 
-def _twins(rows: np.ndarray) -> tuple[Indices, Indices]:
+def _twins(windows: list[Window]) -> tuple[Indices, Indices]:
     """The rows that need work which another row has or will get, and those other rows."""
-    ordered = np.sort(rows["digest"])
+    ordered = np.concatenate([window.rows["digest"] for window in windows])
+    ordered.sort()
     repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
     del ordered
     if not len(repeated):
         return (np.empty(0, np.intp),) * 2
-    alike = np.flatnonzero(repeated[repeated.searchsorted(rows["digest"]) % len(repeated)] == rows["digest"])
-    alike = alike[np.lexsort((rows["wanted"][alike], rows["digest"][alike]))]  # one with a result leads
-    digests = rows["digest"][alike]
+    masks = [
+        repeated[repeated.searchsorted(theirs) % len(repeated)] == theirs
+        for theirs in (window.rows["digest"] for window in windows)
+    ]
+    rows = np.concatenate([window.rows[mask] for window, mask in zip(windows, masks, strict=True)])
+    order = np.lexsort((rows["wanted"], rows["digest"]))  # one with a result leads
+    alike, digests = np.flatnonzero(np.concatenate(masks))[order], rows["digest"][order]
     leaders = alike[digests.searchsorted(digests)]
-    follows = rows["wanted"][alike] & (alike != leaders)
+    follows = rows["wanted"][order] & (alike != leaders)
     order = np.argsort(alike[follows])
     return alike[follows][order], leaders[follows][order]
 
 
 def _splits(
     storage: Storage,
-    found: Survey,
+    found: Window,
     request: Request,
     model: CostModel,
     chosen: Indices,
     originals: Indices | None,
 ) -> list[Split]:
-    rows = found.rows if len(chosen) == len(found.rows) else found.rows[chosen]
+    rows, ids = found.rows if len(chosen) == len(found) else found.rows[chosen], Ids(found.joined_ids)
     entries = storage.catalogue().stores
     numbers = np.flatnonzero(np.bincount(rows["store"])).tolist()
     loose = [number for number in numbers if not number or not back_end(entries[number].url).packed]
@@ -139,7 +157,7 @@ def _splits(
     workload = Workload(rows["size"], rows["store"], packs, rows["offset"], regions[regions < len(chosen)])
     splits = []
     for split in strategies.plan(
-        workload, model, request.strategy, slots=request.slots, splits=request.splits
+        workload, model, request.strategy, slots=request.slots, splits=request.splits, nodes=request.nodes
     ):
         theirs = rows[split.objects]
         stores: dict[str, int] = {}
@@ -149,16 +167,16 @@ def _splits(
         hosts: tuple[str, ...] = ()
         largest = int(theirs["size"].argmax())
         if originals is None and theirs["store"][largest] and theirs["size"][largest] > STREAM_ABOVE:
-            id = found.ids.take(chosen[split.objects[[largest]]])[:-1]
+            id = ids.take(chosen[split.objects[[largest]]])[:-1]
             hosts = _hosts(storage, request.selection, id)
         splits.append(
             Split(
-                found.ids.take(chosen[split.objects]),
+                ids.take(chosen[split.objects]),
                 theirs["size"].copy(),
                 split.seconds,
                 stores,
                 hosts,
-                b"" if originals is None else found.ids.take(originals[split.objects]),
+                b"" if originals is None else ids.take(originals[split.objects]),
             )
         )
     return splits

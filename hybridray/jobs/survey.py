@@ -1,5 +1,6 @@
 """A scan of the metastore into arrays: a few dozen bytes for each object, and no blob is read."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from hybridray.objects.storage import Storage
 from hybridray.strategies.workload import Indices
 
 REGIONS_AT_ONCE = 4
+WINDOW_OBJECTS = 1 << 21  # planning takes several arrays as long as a window
 
 # `digest` is the start of the inputs' digest, `size` covers all inputs, and the place is the first blob's.
 ROW = np.dtype(
@@ -25,9 +27,9 @@ ROW = np.dtype(
 class Ids:
     """Ids in one buffer, each ended by a NUL."""
 
-    def __init__(self, joined: bytes | bytearray, lengths: np.ndarray) -> None:
+    def __init__(self, joined: bytearray) -> None:
         self._joined = memoryview(joined)
-        self._starts = np.concatenate([[0], np.cumsum(lengths + 1, dtype=np.int64)])
+        self._starts = np.append(0, np.flatnonzero(np.frombuffer(joined, np.uint8) == 0) + 1)
 
     def take(self, chosen: Indices) -> bytes:
         """The chosen ids, in the same form. Most are neighbours, and are copied together."""
@@ -38,55 +40,76 @@ class Ids:
 
 
 @dataclass
-class Survey:
-    """In id order, the objects that need work and those whose results an identical one could share."""
+class Window:
+    """In id order, objects that need work and those whose results an identical one could share.
 
-    census: Census
-    ids: Ids
-    rows: np.ndarray
-    regions: np.ndarray  # the first row of each key region
+    Its buffers grow in place, where a list of arrays would have to be copied whole.
+    """
 
+    joined_ids: bytearray = field(default_factory=bytearray)  # each ended by a NUL
+    packed_rows: bytearray = field(default_factory=bytearray)
+    regions: list[int] = field(default_factory=lambda: [0])  # the first row of each key region
 
-@dataclass
-class _Region:
-    """Buffers grow in place, where a list of arrays would have to be copied whole."""
+    def __len__(self) -> int:
+        return len(self.packed_rows) // ROW.itemsize
 
-    census: Census = field(default_factory=Census)
-    ids: bytearray = field(default_factory=bytearray)
-    lengths: bytearray = field(default_factory=bytearray)
-    rows: bytearray = field(default_factory=bytearray)
-    wanted: int = 0
+    @property
+    def rows(self) -> np.ndarray:
+        return np.frombuffer(self.packed_rows, ROW)
 
-    def add(self, other: "_Region") -> None:
-        self.census.add(other.census)
-        self.ids += other.ids
-        self.lengths += other.lengths
-        self.rows += other.rows
-        self.wanted += other.wanted
+    def add(self, joined_ids: bytes | bytearray, rows: np.ndarray) -> None:
+        self.joined_ids += joined_ids
+        self.packed_rows += rows.tobytes()
 
 
-def survey(storage: Storage, selection: Selection, sharing: bool) -> Survey:
-    """With `sharing`, objects that have a result are listed too."""
-    whole, starts = _Region(), []
+def survey(storage: Storage, selection: Selection, sharing: bool, whole: bool) -> tuple[Census, list[Window]]:
+    """With `sharing`, objects that have a result are listed too. With `whole`, there is one window."""
+    census, windows, wanted = Census(), list[Window](), 0
+    most = sys.maxsize if whole else WINDOW_OBJECTS
 
     def scan(pages: Callable[[], Iterator[Page]]) -> _Region:
-        room = None if selection.limit is None else selection.limit - whole.wanted
-        return _scan(selection, pages(), sharing, room)
+        return _scan(selection, pages(), sharing, most, selection.limit and selection.limit - wanted)
 
     regions = selection.regions(storage)
     with ThreadPoolExecutor(REGIONS_AT_ONCE, "survey") as threads:
         in_turn = len(regions) == 1 or selection.limit is not None
         for region in map(scan, regions) if in_turn else threads.map(scan, regions):
-            starts.append(len(whole.rows) // ROW.itemsize)
-            if len(starts) == 1:
-                whole = region
-            else:
-                whole.add(region)
-    ids = Ids(whole.ids, np.frombuffer(whole.lengths, np.uint16))
-    return Survey(whole.census, ids, np.frombuffer(whole.rows, ROW), np.array(starts))
+            census.add(region.census)
+            wanted += region.wanted
+            if windows and len(last := windows[-1]) + len(region.windows[0]) <= most:
+                last.regions.append(len(last))
+                first = region.windows.pop(0)
+                last.add(first.joined_ids, first.rows)
+            windows += region.windows
+    return census, windows
 
 
-def _scan(selection: Selection, pages: Iterator[Page], sharing: bool, room: int | None) -> _Region:
+def gathered(windows: Sequence[Window], chosen: Indices) -> Window:
+    """The chosen rows, which are counted through all the windows, and ascend."""
+    found = Window()
+    for window, theirs in zip(windows, divided(windows, chosen), strict=True):
+        if len(theirs):
+            found.add(Ids(window.joined_ids).take(theirs), window.rows[theirs])
+    return found
+
+
+def divided(windows: Sequence[Window], chosen: Indices) -> list[Indices]:
+    """The same rows, counted within each window."""
+    firsts = np.cumsum([0, *map(len, windows[:-1])])
+    return [
+        some - first
+        for some, first in zip(np.split(chosen, chosen.searchsorted(firsts[1:])), firsts, strict=True)
+    ]
+
+
+@dataclass
+class _Region:
+    census: Census = field(default_factory=Census)
+    windows: list[Window] = field(default_factory=lambda: [Window()])
+    wanted: int = 0
+
+
+def _scan(selection: Selection, pages: Iterator[Page], sharing: bool, most: int, room: int | None) -> _Region:
     region = _Region()
     for page in pages if room != 0 else ():
         if room is not None:
@@ -106,11 +129,9 @@ def _scan(selection: Selection, pages: Iterator[Page], sharing: bool, room: int 
             ids, digests = list(compress(ids, listed)), list(compress(digests, listed))
         if ids:
             rows["digest"] = np.frombuffer(b"".join(digests), "u8")[::2]  # type: ignore[arg-type]
-            joined = b"\0".join([*ids, b""])
-            ends = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
-            region.ids += joined
-            region.lengths += (np.diff(ends, prepend=-1) - 1).astype(np.uint16).tobytes()
-            region.rows += rows.tobytes()
+            if len(region.windows[-1]) >= most:
+                region.windows.append(Window())
+            region.windows[-1].add(b"\0".join([*ids, b""]), rows)
             region.wanted += int(rows["wanted"].sum())
         if region.wanted == room:
             break

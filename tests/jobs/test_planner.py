@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from hybridray.jobs import costs
+from hybridray.jobs import costs, survey
 from hybridray.stores.inline import InlineStore
 from hybridray.stores.sqlite import SQLiteMetastore
 from hybridray.strategies import DEFAULT_FUNCTION_RATE, Timing
@@ -42,6 +42,23 @@ def test_key_ranges_follow_the_metastores_regions(stored, monkeypatch):
     first = next(ids for ids in map(ids_of, splits) if "00" in ids)
     assert first == ["00", "05", "06", "07", "08", "09", "30", "31"]
     assert [files.plan(limit=7).objects, files.plan(prefix="0").objects] == [7, 10]
+
+
+def test_twins_and_regions_are_found_across_windows(stored, monkeypatch):
+    files = stored({f"{n:03}": b"%d" % (n % 70) for n in range(100)})
+    files.extract("n", lambda blob: int(blob.read()), in_process=True, prefix="09", version=1)
+    monkeypatch.setattr(survey, "WINDOW_OBJECTS", 25)
+    monkeypatch.setattr(
+        SQLiteMetastore, "regions", lambda *_: [b"%03d" % n * bool(n) for n in range(0, 100, 8)]
+    )
+    plan = files.plan("n")
+    assert sorted(int(id) for split in plan.splits for id in ids_of(split)) == [*range(20), *range(30, 70)]
+    pairs = [
+        (int(id), int(original))
+        for split in plan.copies
+        for id, original in zip(ids_of(split), split.joined_originals.split(b"\0"), strict=False)
+    ]
+    assert sorted(pairs) == [(n, n + 70) for n in range(20, 30)] + [(n, n - 70) for n in range(70, 90)]
 
 
 def test_a_plan_covers_what_is_missing_and_uses_what_was_learnt(stored, warehouse):

@@ -154,8 +154,24 @@ def test_kr_evens_out_the_remainders_of_regions():
     [("etb", [40, 40, 40, 20, 10, 10]), ("wb", [40, 40, 40, 20, 10, 10]), ("kr", [40, 40, 40, 40])],
 )
 def test_default_splits(strategy, per_slot):
-    splits = plan(workload([100] * 480, packs=7), BY_COUNT, strategy, slots=3)
+    splits = plan(workload([100] * 480, packs=7), FIRST_RUN, strategy, slots=3)
     assert [len(split.objects) for split in splits] == np.repeat(per_slot, 3).tolist()
+
+
+@every_strategy
+def test_a_long_job_has_splits_for_nodes_that_join_it(strategy):
+    splits = plan(workload([100] * 36_000), BY_COUNT, strategy, slots=1, nodes=0)
+    assert splits[0].seconds <= 31
+
+
+@pytest.mark.parametrize("slow", range(4))
+def test_a_node_at_a_quarter_of_the_speed_holds_up_a_job_little(slow):
+    splits = plan(workload([100] * 10_000), FIRST_RUN, "etb", slots=4, nodes=4)
+    clocks = [(0.0, node) for node in range(4)]
+    for split in splits:
+        clock, node = clocks[0]
+        heapq.heapreplace(clocks, (clock + split.seconds * (4 if node == slow else 1), node))
+    assert max(clocks)[0] < 1.1 * sum(split.seconds for split in splits) / 3.25
 
 
 @every_strategy
