@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace as with_changes
 from datetime import datetime
+from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from hybridray.errors import Invalid, NotFound, WrongType
@@ -37,7 +37,9 @@ from hybridray.objects.cell_scan import CellRow, row_type, scan_cells
 from hybridray.objects.counters import Counter
 from hybridray.objects.opening import Opening
 from hybridray.objects.pages import Page, Pages, plain_features
+from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
+from hybridray.stores.folder import folder_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -224,7 +226,7 @@ class Collection:
         ids = changes.id_range(data_type, prefix)
         pages = self._pages(data_type, names, ids, _filter(data_type, where, params), None)
         avoided, referenced = own_folders(self._storage), referenced_folders(self._storage)
-        target = Target(Path(folder).expanduser().resolve(), avoided, replace, referenced)
+        target = Target(folder_of(folder, "an export"), avoided, replace, referenced)
         with Progress("export", "files", progress) as shown:
             return export(pages, feature, target, shown)
 
@@ -269,9 +271,7 @@ class Collection:
         extractor = Extractor(function, init or {}, batch_size, returns, version, deterministic)
         selection = self._selection(self._type(), options, options.inputs)
         extract = Extract(self._storage, selection, name, extractor, options, retry_errors, if_changed)
-        return extract.run(
-            lambda progress: self._slots(options, progress), options.in_process or _ray_is_up()
-        )
+        return extract.run(partial(open_slots, self._storage, options), options.in_process or _ray_is_up())
 
     def map_reduce(
         self,
@@ -305,7 +305,7 @@ class Collection:
         selection = self._selection(data_type, options, _names(options.inputs, every) or ID)
         return MapReduce(
             self._storage, selection, recipe, Destinations(spill, output, into, mode), options
-        ).run(lambda progress: self._slots(options, progress))
+        ).run(partial(open_slots, self._storage, options))
 
     def plan(self, features: Names = None, **job: Unpack[JobKeywords]) -> Plan:
         """The splits that `extract` would run for one feature, new or not, on one node like this."""
@@ -347,12 +347,13 @@ class Collection:
         filter = _filter(data_type, options.where, options.params)
         return Selection(data_type, tuple(names), None, to_bytes(options.prefix), filter, options.limit)
 
-    def _slots(self, options: JobOptions, progress: Progress) -> Slots:
-        if options.in_process:
-            return OwnProcess(self._storage, progress.update)
-        from hybridray.actors.slots import RaySlots  # Ray is slow to import
 
-        return RaySlots(self._storage.location, options, progress)
+def open_slots(storage: Storage, options: JobOptions, progress: Progress) -> Slots:
+    if options.in_process:
+        return OwnProcess(storage, progress.update)
+    from hybridray.actors.slots import RaySlots  # Ray is slow to import
+
+    return RaySlots(storage.location, options, progress)
 
 
 def _ray_is_up() -> bool:

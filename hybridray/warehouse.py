@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from hybridray.collection import Collection
-from hybridray.errors import Invalid
+from hybridray.collection import Collection, open_slots
 from hybridray.execution.result import Result
-from hybridray.files.ingest import Ingest, IngestReport, checked_source
+from hybridray.files.ingest import Ingest, IngestReport, Order, checked_source
+from hybridray.jobs.ingestion import ingest_on_cluster
+from hybridray.jobs.options import JobOptions
 from hybridray.model.objects import UObject
 from hybridray.model.values import link_parts
 from hybridray.objects.opening import Opening
 from hybridray.objects.storage import Storage
 from hybridray.progress import Progress
+from hybridray.stores.folder import folder_of
 from hybridray.upkeep.calibrate import SIZES, Calibration, calibrate
 from hybridray.upkeep.compact import GRACE_SECONDS, WASTE_PERCENT, CompactOptions, CompactReport, compact
 from hybridray.upkeep.rebalance import Rebalance, RebalanceReport
@@ -29,13 +30,7 @@ if TYPE_CHECKING:
 
 def open(path: str | os.PathLike[str], *, create: bool = False) -> "Warehouse":
     """Opens the warehouse in a folder. Without `create`, a missing one is an error."""
-    return Warehouse(Opening(Storage.open(folder_of(path), create)))
-
-
-def folder_of(path: str | os.PathLike[str]) -> Path:
-    if not os.fspath(path):
-        raise Invalid("a warehouse needs a folder, and the path is empty")
-    return Path(path).expanduser().resolve()
+    return Warehouse(Opening(Storage.open(folder_of(path, "a warehouse"), create)))
 
 
 class Warehouse:
@@ -69,15 +64,19 @@ class Warehouse:
         prefix: str = "",
         replace: bool = False,
         copy: bool = True,
+        cluster: bool = False,
         progress: bool = True,
     ) -> IngestReport:
-        """Stores the new and changed files of a folder, making the collection if need be.
+        """Stores the new and changed files of a folder or s3://BUCKET/PREFIX, in a collection new or not.
 
-        With `copy=False` they are referenced where they lie, which can also be s3://BUCKET/PREFIX.
+        With `copy=False` they are referenced where they lie. With `cluster`, slots on Ray read them.
         """
-        checked = checked_source(source, copy)
+        order = Order(collection, checked_source(source), prefix, replace, copy)
         with self._opening.writer() as writer, Progress("ingest", "files", progress) as shown:
-            return Ingest(writer, collection, checked, prefix, replace, copy).run(shown)
+            if not cluster:
+                return Ingest(writer, order).run(shown)
+            options = JobOptions(progress=progress)
+            return ingest_on_cluster(writer, order, shown, lambda: open_slots(self._storage, options, shown))
 
     def load(
         self, collection: str, manifest: str | os.PathLike[str], **options: Unpack["LoadKeywords"]
@@ -140,7 +139,7 @@ class Warehouse:
         from hybridray.upkeep.backup import backup  # tomlkit is slow to import
 
         with Progress("backup", "objects", progress) as shown:
-            return backup(self._storage, folder_of(folder), shown)
+            return backup(self._storage, folder_of(folder, "a backup"), shown)
 
     def workflow(
         self, name: str, stages: Sequence[Callable[..., Any]], **options: Unpack["WorkflowKeywords"]

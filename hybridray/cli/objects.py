@@ -44,21 +44,24 @@ _WRITTEN_AS_JSON = {Kind.INTEGER, Kind.DOUBLE, Kind.BOOLEAN, Kind.VECTOR, Kind.M
 def ingest(
     warehouse: WarehousePath,
     collection: CollectionName,
-    source: Annotated[str, Argument(metavar="FOLDER")],
+    source: Annotated[str, Argument(metavar="FOLDER", help="Or s3://BUCKET/PREFIX.")],
     prefix: Annotated[str, Option(help="A folder to put before each path.", show_default=False)] = "",
     replace: Replace = False,
-    no_copy: Annotated[
-        bool, Option("--no-copy", help="Reference the files where they lie. FOLDER can be s3://BUCKET/PREFIX.")
+    no_copy: Annotated[bool, Option("--no-copy", help="Reference the files where they lie.")] = False,
+    cluster: Annotated[
+        bool, Option("--cluster", help="Read on Ray; every node must see the source.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Store a folder's new and changed files, making the warehouse if need be."""
     checked_name("collection", collection)
-    checked = checked_source(source, copy=not no_copy)
+    checked = checked_source(source)
     if isinstance(checked, Path) and checked.is_relative_to(Path(warehouse).expanduser().resolve()):
         raise Invalid(f"{source} is inside {warehouse}; give the warehouse a folder of its own")
     with hybridray.warehouse.open(warehouse, create=True) as found:
-        report = found.ingest(collection, source, prefix=prefix, replace=replace, copy=not no_copy)
+        report = found.ingest(
+            collection, source, prefix=prefix, replace=replace, copy=not no_copy, cluster=cluster
+        )
     output.print_json(report) if as_json else print_ingest(report)
     output.finish(report.failed)
 

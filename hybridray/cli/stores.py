@@ -11,6 +11,7 @@ from hybridray.cli.arguments import AnyCollection, DryRun, Json, WarehousePath, 
 from hybridray.cli.output import Size
 from hybridray.model.text import printable
 from hybridray.progress import Progress, counted
+from hybridray.stores.folder import folder_of
 from hybridray.upkeep.calibrate import SIZES, Crossover
 
 Largest = Annotated[
@@ -82,7 +83,7 @@ def move(warehouse: WarehousePath, url: MetastoreUrl, as_json: Json = False) -> 
     from hybridray.upkeep.move import move  # tomlkit and tenacity are slow to import
 
     with Progress("move", "cells", shown=True) as progress:
-        report = move(hybridray.warehouse.folder_of(warehouse), url, progress)
+        report = move(folder_of(warehouse, "a warehouse"), url, progress)
     if as_json:
         output.print_json(report)
         return

@@ -82,6 +82,13 @@ class Tally:
     bytes: int = 0
     errors: dict[str, str] = field(default_factory=dict)
 
+    def add(self, other: "Tally") -> None:
+        self.added += other.added
+        self.updated += other.updated
+        self.unchanged += other.unchanged
+        self.bytes += other.bytes
+        self.errors |= other.errors
+
 
 class BatchWriter:
     def __init__(self, writer: Writer, data_type: DataType, source: str, replace: bool) -> None:
@@ -225,8 +232,8 @@ class BatchWriter:
         with ExitStack() as stack:
             for id, found, _ in files:
                 if (head := found.content) is None:
-                    file = stack.enter_context(found.open(self.stopping))
-                    head = os.pread(file.fileno(), MIME_HEAD, 0)
+                    file = stack.enter_context(self._open(id, found))
+                    head = file.peek(MIME_HEAD)[:MIME_HEAD]  # type: ignore[attr-defined]
                     blobs.append(NewBlob(file, found.size, algorithm, stem + id))
                 else:
                     blobs.append(NewBlob(head, found.size, algorithm, stem + id))

@@ -4,15 +4,17 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from hybridray.errors import Invalid, NotFound
 from hybridray.files.batches import Batch, BatchWriter, Known, Tally, known_in
-from hybridray.files.listings import CopiedFolder, Listing, ReferencedBucket, ReferencedFolder
+from hybridray.files.downloading import DownloadWriter
+from hybridray.files.listings import CopiedBucket, CopiedFolder, Listing, ReferencedBucket, ReferencedFolder
 from hybridray.files.referring import ReferenceWriter
 from hybridray.files.walk import Identity, identity
 from hybridray.model import cells, ids
@@ -32,15 +34,27 @@ BATCH_MICROSECONDS = 2_000_000  # so that a slow source also commits often
 WRITERS = 3
 
 
+@dataclass(frozen=True)
+class Order:
+    collection: str
+    source: Path | Address
+    prefix: str = ""
+    replace: bool = False
+    copy: bool = True
+
+
+class Changed(NamedTuple):
+    """A file that is new, or may differ from its object."""
+
+    id: bytes
+    path: bytes
+    known: Known | None
+
+
 @dataclass
-class IngestReport:
+class IngestReport(Tally):
     """Counts of files, and by id those that were left out."""
 
-    added: int = 0
-    updated: int = 0
-    unchanged: int = 0
-    bytes: int = 0
-    errors: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # what is not a file
     vanished: list[str] = field(default_factory=list)  # gone from the source; their objects stay
     seconds: float = 0.0
@@ -59,17 +73,12 @@ def source_folder(source: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def checked_source(source: str | os.PathLike[str], copy: bool) -> Path | Address:
+def checked_source(source: str | os.PathLike[str]) -> Path | Address:
     if not isinstance(source, str) or not re.match(r"[A-Za-z][A-Za-z0-9+]+://", source):
         return source_folder(source)
     if not source.startswith("s3://"):
         raise Invalid("ingest takes a folder's path, or a bucket as s3://BUCKET/PREFIX")
-    if copy:
-        raise Invalid(
-            "a bucket's files are referenced where they lie: give copy=False (--no-copy). "
-            "`rebalance` can then bring them in"
-        )
-    return Address.parse(source, "the referenced bucket")
+    return Address.parse(source, "the bucket")
 
 
 def own_folders(storage: Storage) -> set[Identity]:
@@ -82,106 +91,120 @@ def own_folders(storage: Storage) -> set[Identity]:
 
 
 class Ingest:
-    def __init__(
-        self,
-        writer: Writer,
-        collection: str,
-        source: Path | Address,
-        prefix: str,
-        replace: bool,
-        copy: bool = True,
-    ) -> None:
+    def __init__(self, writer: Writer, order: Order) -> None:
+        self.order = order
+        self.report = IngestReport()
+        self._started = time.monotonic()
         self._storage = writer.storage
-        self._prefix = _checked_prefix(prefix)
-        self._listing = listing = _listing(self._storage, source, copy)
-        self._data_type = _file_type(self._storage, collection)
-        self._batches = (
-            BatchWriter(writer, self._data_type, listing.name, replace)
-            if copy
-            else ReferenceWriter(writer, self._data_type, listing, replace)
-        )
-        self._report = IngestReport()
+        self._prefix = _checked_prefix(order.prefix)
+        self.listing = _listing(self._storage, order)
+        self._data_type = _file_type(self._storage, order.collection)
+        self._batches = _batch_writer(writer, self._data_type, self.listing, order)
 
     def run(self, progress: Progress) -> IngestReport:
-        report, started = self._report, time.monotonic()
-        writing: deque[Future[Tally]] = deque()
-        with closing(self._listing), ThreadPoolExecutor(WRITERS, "ingest") as writers:
+        with closing(self):
+            self.store(self.changed(progress.update))
+        return self.finished()
+
+    def changed(self, on_seen: Callable[[int], None]) -> Iterator[Changed]:
+        for seen, file in enumerate(self._paired()):
+            on_seen(seen)
             try:
-                for batch in self._read(progress):
+                if file.known and self.listing.is_unchanged(file.path, file.known):
+                    self.report.unchanged += 1
+                    continue
+            except OSError as error:
+                self.fail(file.id, error)
+            else:
+                yield file
+
+    def known(self, ids: list[bytes]) -> dict[bytes, Known]:
+        page = Pages(self._storage, self._data_type, Known.FEATURES).read(ids)
+        return {known.id: known for known in known_in(page)}
+
+    def store(self, files: Iterable[Changed]) -> None:
+        writing: deque[Future[Tally]] = deque()
+        with ThreadPoolExecutor(WRITERS, "ingest") as writers:
+            try:
+                for batch in self._read(files):
                     writing.append(writers.submit(self._batches.write, batch))
                     while writing and (len(writing) > WRITERS or writing[0].done()):
-                        self._count(writing.popleft().result())
+                        self.report.add(writing.popleft().result())
                 while writing:
-                    self._count(writing.popleft().result())
-            finally:
+                    self.report.add(writing.popleft().result())
+            except BaseException:
                 self._batches.stopping.set()
-        report.errors |= {self._id(path): cause for path, cause in self._listing.unreadable.items()}
+                raise
+
+    def fail(self, id: bytes, error: Exception) -> None:
+        self.report.errors[to_text(id)] = f"the file cannot be read: {getattr(error, 'strerror', 0) or error}"
+
+    def close(self) -> None:
+        self.listing.close()
+
+    def finished(self) -> IngestReport:
+        report = self.report
+        report.errors |= {self._id(path): cause for path, cause in self.listing.unreadable.items()}
         report.errors = dict(sorted(report.errors.items()))
-        report.skipped = {self._id(path): cause for path, cause in sorted(self._listing.skipped.items())}
-        report.seconds = time.monotonic() - started
+        report.skipped = {self._id(path): cause for path, cause in sorted(self.listing.skipped.items())}
+        report.seconds = time.monotonic() - self._started
         return report
 
-    def _read(self, progress: Progress) -> Iterator[Batch]:
-        listing, report = self._listing, self._report
+    def _read(self, files: Iterable[Changed]) -> Iterator[Batch]:
         batch, room = Batch(cells.now(), []), BATCH_BYTES
-        for seen, (id, path, known) in enumerate(self._paired()):
+        for id, path, known in files:
             try:
-                if known and listing.is_unchanged(path, known):
-                    report.unchanged += 1
-                elif (found := listing.read(path)).content is None:
+                if (found := self.listing.read(path)).content is None:
                     yield Batch(batch.began, [(ids.checked(id), found, known)])
                 else:
                     batch.files.append((ids.checked(id), found, known))
-                    room -= len(found.content)
+                    room -= found.size if self.order.copy else len(found.content)
             except (OSError, Invalid) as error:
-                report.errors[to_text(id)] = (
-                    f"the file cannot be read: {getattr(error, 'strerror', 0) or error}"
-                )
+                self.fail(id, error)
             if room <= 0 or len(batch.files) == BATCH_FILES or cells.now() > batch.began + BATCH_MICROSECONDS:
                 yield batch
                 batch, room = Batch(cells.now(), []), BATCH_BYTES
-                progress.update(seen)
         yield batch
 
-    def _paired(self) -> Iterator[tuple[bytes, bytes, Known | None]]:
+    def _paired(self) -> Iterator[Changed]:
         """Each file's id and path, and the object of that id. Both come in order, so this is a merge."""
         pages = Pages(self._storage, self._data_type, Known.FEATURES).scan(self._prefix)
         stored = (known for page in pages for known in known_in(page))
         known = next(stored, None)
-        for path in self._listing:
+        for path in self.listing:
             id = self._prefix + path
             while known and known.id < id:
                 self._missed(known)
                 known = next(stored, None)
             if known and known.id == id:
                 match, known = known, next(stored, None)
-                yield id, path, match
+                yield Changed(id, path, match)
             else:
-                yield id, path, None
+                yield Changed(id, path, None)
         while known:
             self._missed(known)
             known = next(stored, None)
 
     def _missed(self, known: Known) -> None:
-        if known.source == self._listing.source and self._listing.is_gone(known.id[len(self._prefix) :]):
-            self._report.vanished.append(to_text(known.id))
-
-    def _count(self, tally: Tally) -> None:
-        report = self._report
-        report.added += tally.added
-        report.updated += tally.updated
-        report.unchanged += tally.unchanged
-        report.bytes += tally.bytes
-        report.errors |= tally.errors
+        if known.source == self.listing.source and self.listing.is_gone(known.id[len(self._prefix) :]):
+            self.report.vanished.append(to_text(known.id))
 
     def _id(self, path: bytes) -> str:
         return to_text(self._prefix + path)
 
 
-def _listing(storage: Storage, source: Path | Address, copy: bool) -> Listing:
-    if isinstance(source, Address):
-        return ReferencedBucket(source, storage.catalogue())
-    return (CopiedFolder if copy else ReferencedFolder)(source, own_folders(storage))
+def _listing(storage: Storage, order: Order) -> Listing:
+    if isinstance(order.source, Address):
+        return (CopiedBucket if order.copy else ReferencedBucket)(order.source, storage.catalogue())
+    return (CopiedFolder if order.copy else ReferencedFolder)(order.source, own_folders(storage))
+
+
+def _batch_writer(writer: Writer, data_type: DataType, listing: Listing, order: Order) -> BatchWriter:
+    if isinstance(listing, CopiedBucket):
+        return DownloadWriter(writer, data_type, listing, order.replace)
+    if order.copy:
+        return BatchWriter(writer, data_type, listing.name, order.replace)
+    return ReferenceWriter(writer, data_type, listing, order.replace)
 
 
 def _checked_prefix(prefix: str) -> bytes:

@@ -18,7 +18,8 @@ from hybridray.model.catalogue import Catalogue
 from hybridray.model.cells import BlobRef
 from hybridray.stores.address import Address
 from hybridray.stores.backends import SOURCES
-from hybridray.stores.sources import FOLDER, SCHEME, STATE, is_source, state_of
+from hybridray.stores.incoming import STREAM_ABOVE
+from hybridray.stores.sources import FOLDER, SCHEME, STATE, Listed, is_source, modified, state_of
 
 if TYPE_CHECKING:
     from hybridray.stores.source_bucket import BucketSource
@@ -34,11 +35,18 @@ class Listing(ABC):
 
     @abstractmethod
     def __iter__(self) -> Iterator[bytes]:
-        """Relative paths in byte order. `is_unchanged` and `read` are asked of the latest."""
+        """Relative paths in byte order. `is_unchanged`, `describe` and `read` are asked of the latest."""
 
     @abstractmethod
     def is_unchanged(self, path: bytes, known: Known) -> bool:
         """True only if that is plain without reading the file."""
+
+    @abstractmethod
+    def describe(self, path: bytes) -> Listed: ...
+
+    @abstractmethod
+    def revisit(self, path: bytes, listed: Listed) -> bool:
+        """Makes a file that another process listed the latest. False if it is not the same from here."""
 
     @abstractmethod
     def read(self, path: bytes) -> Found: ...
@@ -66,6 +74,14 @@ class CopiedFolder(Listing):
 
     def is_unchanged(self, path: bytes, known: Known) -> bool:
         return known.looks_like(os.stat(self._root + path), self.source) and not known.is_referenced
+
+    def describe(self, path: bytes) -> Listed:
+        return Listed((status := os.stat(self._root + path)).st_size, modified(status))
+
+    def revisit(self, path: bytes, listed: Listed) -> bool:
+        with suppress(OSError):
+            return self.describe(path) == listed
+        return False
 
     def read(self, path: bytes) -> Found:
         return reading.read(self._root + path)
@@ -96,9 +112,9 @@ class ReferencedBucket(Listing):
     def __init__(self, address: Address, catalogue: Catalogue) -> None:
         super().__init__(_name_of(address), SCHEME + address.url)
         self._avoided = _stores_under(address, catalogue)
-        self._store: BucketSource = SOURCES.load("s3")(address)
+        self.store: BucketSource = SOURCES.load("s3")(address)
         try:
-            listed = self._store.objects.listed()
+            listed = self.store.objects.listed()
             if not (first := next(listed, None)):
                 raise NotFound(f"there are no objects under {self.name}")
         except BaseException:
@@ -129,18 +145,36 @@ class ReferencedBucket(Listing):
             )
         )
 
+    def describe(self, path: bytes) -> Listed:
+        return self._latest
+
+    def revisit(self, path: bytes, listed: Listed) -> bool:
+        """Each read compares the ETag."""
+        self._latest = listed
+        return True
+
     def read(self, path: bytes) -> Found:
         size, time, locator = self._latest
         return Found(path, size, time, b"", locator)
 
     def is_gone(self, path: bytes) -> bool:
-        return self._store.objects.get(path.decode(), 0, 1) is None
+        return self.store.objects.get(path.decode(), 0, 1) is None
 
     def is_at(self, url: str) -> bool:
         return url.startswith(SCHEME + "s3:") and _name_of(Address.parse(url)) == self.name
 
     def close(self) -> None:
-        self._store.close()
+        self.store.close()
+
+
+class CopiedBucket(ReferencedBucket):
+    def is_unchanged(self, path: bytes, known: Known) -> bool:
+        return super().is_unchanged(path, known) and not known.is_referenced
+
+    def read(self, path: bytes) -> Found:
+        """Its content is left for `DownloadWriter`."""
+        found = super().read(path)
+        return found._replace(content=None) if found.size > STREAM_ABOVE else found
 
 
 def _name_of(address: Address) -> str:

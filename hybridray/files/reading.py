@@ -81,6 +81,9 @@ class _Watched(io.FileIO):
         self._found = found
         self._stopping = stopping
 
+    def peek(self, size: int) -> bytes:
+        return os.pread(self.fileno(), size, self.tell())
+
     def read(self, size: Any = -1, /) -> bytes:
         if self._stopping.is_set():
             raise InterruptedError("the ingest was stopped")

@@ -1,11 +1,8 @@
 """The files under a folder, in the byte order of their paths."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
-
-from hybridray.errors import Invalid
 
 Identity = tuple[int, int]
 
@@ -13,15 +10,6 @@ Identity = tuple[int, int]
 def identity(status: os.stat_result) -> Identity:
     """What tells a folder from all others, by whichever path it is reached."""
     return status.st_dev, status.st_ino
-
-
-def folder_of(path: str | os.PathLike[str], purpose: str) -> Path:
-    """A folder to write in. An unset variable must not mean the current one, nor a URL one named `s3:`."""
-    if not (text := os.fspath(path)):
-        raise Invalid(f"{purpose} needs a folder, and the path is empty")
-    if re.match(r"[a-z][a-z0-9+]+:/", text):
-        raise Invalid(f"{purpose} needs a folder on this machine, and {text!r} is a URL")
-    return Path(path).expanduser().resolve()
 
 
 class Walk:

@@ -14,7 +14,7 @@ from hybridray.jobs.planner import Plan, Request
 from hybridray.jobs.reports import ExtractReport
 from hybridray.jobs.scheduler import Hopeless, Scheduler
 from hybridray.jobs.selection import Census, Selection
-from hybridray.jobs.slots import Slots
+from hybridray.jobs.slots import Slots, where
 from hybridray.model import cells
 from hybridray.objects.lease import Lease
 from hybridray.objects.storage import Storage
@@ -79,18 +79,14 @@ class Extract:
                 options.splits,
                 cost_key,
                 self.extractor.deterministic,
+                nodes,
             )
         )
         report = _report(plan.census, nodes, progress)
         if not plan.objects:
             return report
-        where = (
-            "in this process"
-            if options.in_process
-            else f"on {counted(nodes, 'node')} with {counted(count, 'slot')}"
-        )
         splits = counted(len(plan.splits + plan.copies), "split")
-        progress.say(f"{counted(plan.objects, 'object')} in {splits}, {where}")
+        progress.say(f"{counted(plan.objects, 'object')} in {splits}, {where(slots)}")
         progress.begin(plan.objects)
         collection, stamp = selection.data_type.name, derivation.stamps[0]
         job = Extraction(
@@ -105,6 +101,7 @@ class Extract:
             try:
                 self._schedule(scheduler, plan)
             finally:
+                report.nodes = max(nodes, len({split.node for split in report.splits}))
                 summary.counts = _counts(report)
         if scheduler.traceback and (options.in_process or not report.computed + report.up_to_date):
             progress.say(scheduler.traceback)

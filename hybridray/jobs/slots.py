@@ -8,6 +8,7 @@ from hybridray.errors import Unavailable
 from hybridray.jobs import planner
 from hybridray.jobs.planner import Plan, Request
 from hybridray.objects.storage import Storage
+from hybridray.progress import counted
 from hybridray.stores.backends import SQLITE, back_end
 
 
@@ -74,6 +75,14 @@ class Slots(Protocol):
         """Waits a moment for tasks to end. Gives each with its result or `Lost`, and raises other errors."""
 
     def close(self) -> None: ...
+
+
+def where(slots: Slots) -> str:
+    """Where a job runs, for its first line of progress."""
+    if isinstance(slots, OwnProcess):
+        return "in this process"
+    nodes, count = slots.size()
+    return f"on {counted(nodes, 'node')} with {counted(count, 'slot')}"
 
 
 def uses_servers(storage: Storage) -> bool:

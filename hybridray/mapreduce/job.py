@@ -13,7 +13,7 @@ from hybridray.jobs import costs, history
 from hybridray.jobs.options import JobOptions
 from hybridray.jobs.planner import Request
 from hybridray.jobs.selection import Selection
-from hybridray.jobs.slots import Lost, Slots
+from hybridray.jobs.slots import Lost, Slots, where
 from hybridray.mapreduce import leftovers
 from hybridray.mapreduce.freezer import Freezer
 from hybridray.mapreduce.into import Into
@@ -113,13 +113,12 @@ class MapReduce:
             f"mapper {recipe.modules[:1]} {getattr(recipe.mapper, '__qualname__', '')}"
         )
         weighed = replace(selection, inputs=self._weighed(), needs_inputs=False)
-        plan = slots.plan(Request(weighed, options.strategy, max(1, count), options.splits, cost_key))
-        where = (
-            "in this process"
-            if options.in_process
-            else f"on {counted(nodes, 'node')} with {counted(count, 'slot')}"
+        plan = slots.plan(
+            Request(weighed, options.strategy, max(1, count), options.splits, cost_key, nodes=nodes)
         )
-        progress.say(f"{counted(plan.objects, 'object')} in {counted(len(plan.splits), 'split')}, {where}")
+        progress.say(
+            f"{counted(plan.objects, 'object')} in {counted(len(plan.splits), 'split')}, {where(slots)}"
+        )
         progress.begin(plan.objects)
         partitions = int(recipe.reducers or 2 * max(1, count)) if recipe.partition == "hash" else 0
         job = Mapping(setup, selection.data_type, selection.inputs, partitions, cost_key, started)

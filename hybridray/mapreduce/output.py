@@ -17,6 +17,7 @@ from hybridray.mapreduce.form import Form
 from hybridray.mapreduce.parquet import ParquetFile, Part, conformed, unified, writing
 from hybridray.mapreduce.shuffle import READ_BYTES, Reader
 from hybridray.mapreduce.targets import Place, holds_data
+from hybridray.stores.folder import folder_of
 
 SUCCESS = "_SUCCESS"
 _PART = re.compile(r"part-(\d{6,})\.parquet")
@@ -24,9 +25,7 @@ _PART = re.compile(r"part-(\d{6,})\.parquet")
 
 class Output:
     def __init__(self, folder: str | os.PathLike[str], mode: str, job: str) -> None:
-        if not os.fspath(folder) or "://" in os.fspath(folder):
-            raise Invalid(f"output= takes a folder of a mounted file system, not {os.fspath(folder)!r}")
-        self._folder, self._mode = Path(folder).expanduser().resolve(), mode
+        self._folder, self._mode = folder_of(folder, "the output"), mode
         self.staging = self._folder / f".hybridray-{job}"  # readers of Parquet pass over hidden names
         self._parts: dict[Place, list[Part]] = {}
         self._made = not self._folder.exists()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from hybridray.errors import Invalid, NotFound, Unavailable
+from hybridray.errors import NotFound, Unavailable
 from hybridray.model.catalogue import Catalogue, StoreEntry
 from hybridray.model.types import DataType
 from hybridray.objects import annexes, identity, roots
@@ -38,11 +38,6 @@ class Location:
 
     @classmethod
     def find(cls, folder: Path, create: bool) -> "Location":
-        if "runtime_resources" in folder.parts and "working_dir_files" in folder.parts:
-            raise Invalid(
-                f"{folder} is inside the working directory that Ray uploaded, a copy that is thrown away "
-                "with the job; give the warehouse's absolute path on the head node"
-            )
         settings = Settings()
         if (folder / CONFIGURATION).exists():
             from hybridray.stores.configuration import read_settings  # pydantic is slow to import

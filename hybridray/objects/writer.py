@@ -28,7 +28,7 @@ class Writer:
     def __init__(self, storage: Storage, lease: bytes) -> None:
         self.storage = storage
         self.algorithm = ALGORITHM_TAGS[storage.location.settings.digest]
-        self._lease = lease
+        self.lease = lease
 
     def store(self, feature_type: FeatureType, blobs: Sequence[NewBlob]) -> list[bytes]:
         """Puts each blob in the store that suits it, and returns the bodies of their cells."""
@@ -38,7 +38,7 @@ class Writer:
         bodies = [b""] * len(blobs)
         for name, chosen in by_store.items():
             number = self.storage.number_of(name)
-            locators = unlisted.put(self.storage, number, self._lease, [blobs[n] for n in chosen])
+            locators = unlisted.put(self.storage, number, self.lease, [blobs[n] for n in chosen])
             for n, locator in zip(chosen, locators, strict=True):
                 blob = blobs[n]
                 bodies[n] = (
@@ -57,9 +57,9 @@ class Writer:
         metastore, current = self.storage.metastore, self._still(data_type, cells)
         cells = with_histories(metastore, current, cells, heads or {})
         stored = {current.stored_features[name]: some for name, some in cells.items()}
-        with changing(metastore, self._lease, current, cells):
+        with changing(metastore, self.lease, current, cells):
             try:
-                with leases.committing(metastore, self._lease):
+                with leases.committing(metastore, self.lease):
                     return metastore.write(current.stored_name, stored, heads)
             except leases.Stalled:
                 self._withdraw(current.stored_name, stored)
@@ -68,8 +68,8 @@ class Writer:
     def swap(self, data_type: DataType, name: str, old: Cell, new: bytes) -> bool:
         metastore, current = self.storage.metastore, self._still(data_type, [name])
         id, column, cell = old
-        with changing(metastore, self._lease, current, [name]):
-            leases.confirm(metastore, self._lease)
+        with changing(metastore, self.lease, current, [name]):
+            leases.confirm(metastore, self.lease)
             return metastore.swap(current.stored_name, current.stored_features[name], id, cell, new, column)
 
     def _withdraw(self, collection: str, stored: Cells) -> None:

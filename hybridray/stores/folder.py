@@ -96,6 +96,20 @@ def write_all(file: FileIO, buffers: Sequence[bytes]) -> None:
             write_all(file, [b"".join(group)[written:]])  # on a full disk, this second try raises
 
 
+def folder_of(path: str | os.PathLike[str], purpose: str) -> Path:
+    """A folder to write in. An unset variable must not mean the current one, nor a URL one named `s3:`."""
+    if not (text := os.fspath(path)):
+        raise Invalid(f"{purpose} needs a folder, and the path is empty")
+    if re.match(r"[a-z][a-z0-9+]+:/", text):
+        raise Invalid(f"{purpose} needs a folder of a mounted file system, and {text!r} is a URL")
+    if {"runtime_resources", "working_dir_files"} <= set((folder := Path(path).expanduser().resolve()).parts):
+        raise Invalid(
+            f"{folder} is inside the working directory that Ray uploaded, a copy that is thrown away "
+            f"with the job; give {purpose} an absolute path on the head node"
+        )
+    return folder
+
+
 def make_folder(path: Path) -> None:
     """Makes a folder and its parents so that they outlast a power cut."""
     if not path.is_dir():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from botocore import exceptions
 
@@ -11,14 +11,8 @@ from hybridray.model.values import EPOCH, MICROSECOND
 from hybridray.stores.address import Address
 from hybridray.stores.blobstore import Extent
 from hybridray.stores.s3_bucket import Bucket
-from hybridray.stores.sources import STATE, SourceStore, changed, state_of
+from hybridray.stores.sources import STATE, Listed, SourceStore, changed, state_of
 from hybridray.strategies import Rate
-
-
-class Listed(NamedTuple):
-    size: int
-    modified: int
-    locator: bytes
 
 
 class BucketSource(SourceStore):

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from xxhash import xxh3_64_digest
 
@@ -26,6 +26,12 @@ OPENING = 4096  # bytes in that checksum. Tools that edit a picture's tags can k
 _EARLIEST, _LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999
 _GONE = {errno.ENOENT, errno.ENOTDIR}
 _OF_ONE_FILE = {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ESPIPE, errno.ENXIO, errno.ELOOP}
+
+
+class Listed(NamedTuple):
+    size: int
+    modified: int
+    locator: bytes = b""  # if the listing tells it
 
 
 def is_source(url: str) -> bool:

@@ -5,6 +5,20 @@ import pytest
 import hybridray as hr
 
 
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [("", "is empty"), ("s3://bucket", "is a URL"), ("runtime_resources/working_dir_files/x", "thrown away")],
+)
+def test_nothing_is_written_where_it_would_be_lost(warehouse, stored, tmp_path, monkeypatch, path, cause):
+    files = stored({"a": b"x"})
+    monkeypatch.chdir(tmp_path)
+    writers = [files.export, warehouse.backup, hr.open, lambda to: files.map_reduce(dict.items, output=to)]
+    for write in writers:
+        with pytest.raises(hr.Invalid, match=cause):
+            write(path)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["source", "warehouse"]
+
+
 def test_times_are_restored_and_a_second_export_writes_nothing(warehouse, folder, tmp_path):
     source = folder({"a/b/c": b"1", "a/d": b"2", "e": b""})
     os.utime(source / "e", (5, 1_000_000_000.25))

@@ -272,13 +272,9 @@ def test_the_number_of_sources_is_limited(warehouse, files, source, folder, monk
         warehouse.ingest("files", folder({"b": b""}, "second"), copy=False)
 
 
-@pytest.mark.parametrize(
-    ("url", "copy", "message"),
-    [("s3://bucket/x", True, "give copy=False"), ("gs://bucket/x", False, "or a bucket as s3://")],
-)
-def test_other_urls_are_refused(warehouse, url, copy, message):
-    with pytest.raises(hr.Invalid, match=message):
-        warehouse.ingest("files", url, copy=copy)
+def test_other_urls_are_refused(warehouse):
+    with pytest.raises(hr.Invalid, match="or a bucket as s3://"):
+        warehouse.ingest("files", "gs://bucket/x")
 
 
 def test_the_commands(run, source):  # noqa: F811

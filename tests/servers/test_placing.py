@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 import hybridray as hr
+from hybridray.files.downloading import DownloadWriter
 from hybridray.testing.servers.s3 import BUCKET
 
 OBJECTS = {
@@ -82,6 +83,35 @@ def test_a_changed_object_is_reported(warehouse, upload, client, prefix):
     assert (report.updated, report.unchanged, report.vanished) == (3, 1, ["gone"])
     files.delete("gone")
     assert (contents(files), extracted(files).computed) == (changed, 3)
+
+
+@pytest.mark.parametrize("cluster", [False, True])
+def test_a_bucket_is_copied(warehouse, upload, request, cluster):
+    if cluster:
+        request.getfixturevalue("ray_cluster")
+    url = upload(OBJECTS)
+    warehouse.ingest("referenced", url, copy=False)
+    assert extracted(warehouse["referenced"]).computed == 5
+    reports = [warehouse.ingest(name, url, cluster=cluster) for name in ("files", "referenced", "files")]
+    assert [(each.added, each.updated, each.unchanged) for each in reports] == [
+        (5, 0, 0),
+        (0, 5, 0),
+        (0, 0, 5),
+    ]
+    upload(dict.fromkeys(OBJECTS, b"overwritten"))
+    assert contents(warehouse["files"]) == contents(warehouse["referenced"]) == OBJECTS
+    assert (warehouse["files"]["unnamed"]["mime"], extracted(warehouse["referenced"]).computed) == (
+        "image/png",
+        0,
+    )
+
+
+def test_an_object_that_changes_after_it_was_listed_is_not_copied(warehouse, upload, monkeypatch):
+    url, write = upload(OBJECTS), DownloadWriter.write
+    changes = {"large.bin": bytes(9 << 20), "unnamed": b"other"}
+    monkeypatch.setattr(DownloadWriter, "write", lambda *call: upload(changes) and write(*call))
+    report = warehouse.ingest("files", url)
+    assert (report.added, list(report.errors)) == (3, list(changes))
 
 
 def test_a_wrong_bucket_or_prefix_changes_nothing(warehouse, s3, prefix):
