@@ -18,7 +18,7 @@ class Node:
 
 def name_of(id: str) -> str:
     """A node as reports and messages show it."""
-    return id[:8]
+    return id[-8:]  # the ids of a fake provider's nodes differ only at the end
 
 
 def nodes_for(options: JobOptions) -> list[Node]:

@@ -19,6 +19,7 @@ from hybridray.actors.parcel import Parcel
 from hybridray.actors.placing import Node, name_of, needs_of, nodes_for
 from hybridray.actors.planner import start_planner
 from hybridray.actors.proxies import Lines
+from hybridray.actors.waiting import Wait
 from hybridray.errors import Invalid, JobFailed, Unavailable
 from hybridray.jobs.options import JobOptions
 from hybridray.jobs.planner import Plan, Request
@@ -50,10 +51,9 @@ class RaySlots:
         self._options = options
         self._progress = progress
         self._nodes, self._nodes_read = nodes_for(options), time.monotonic()
-        if not self.size()[1]:
-            if not cluster.can_grow():
-                raise Invalid(f"this machine cannot give a slot {needs_of(options)}")
-            progress.say(f"no node can give a slot {needs_of(options)}; waiting for one to join")
+        if not self.size()[1] and not cluster.can_grow():
+            raise Invalid(f"this machine cannot give a slot {needs_of(options)}")
+        self._wait = Wait(options, progress.say)
         home = cluster.this_node()
         self._idle = _idle_planners.setdefault((home, ray.get_runtime_context().get_job_id()), [])
         self._job = Job(
@@ -130,9 +130,12 @@ class RaySlots:
         )
 
     def finished(self) -> list[tuple[Any, Any]]:
-        ready = ray.wait(list(self._running), timeout=POLL_SECONDS)[0] if self._running else []
+        running, ready = list(self._running), []
+        if running and ray.wait(running, timeout=POLL_SECONDS)[0]:
+            ready = ray.wait(running, num_returns=len(running), timeout=0)[0]  # each wait looks at them all
         if time.monotonic() > self._nodes_read + NODES_SECONDS:
             self._nodes, self._nodes_read = nodes_for(self._options), time.monotonic()
+            self._wait.note(has_slots=self.size()[1] > 0)
         if self._options.progress:
             self._show_progress()
         return [(self._running[ended].task, self._result(ended)) for ended in ready]
@@ -170,6 +173,11 @@ class RaySlots:
             raise JobFailed(f"a slot failed: {error}") from None
         except exceptions.RuntimeEnvSetupError as error:
             raise JobFailed(f"Ray cannot set up the workers' environment: {error}") from None
+        except exceptions.TaskUnschedulableError:
+            if not started.node:
+                raise self._wait.refusal() from None
+            self._nodes = nodes_for(self._options)
+            return Lost("a node was lost")
         except exceptions.RayError as error:
             self._nodes = nodes_for(self._options)
             if isinstance(error, exceptions.OutOfMemoryError):

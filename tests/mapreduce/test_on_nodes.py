@@ -63,7 +63,7 @@ def test_each_mode_keeps_its_promise_on_two_nodes(numbers, ray_cluster, spill, t
     monkeypatch.setenv("SCRATCH", str(tmp_path / "its own disk"))
     other = add_node(ray_cluster)
     monkeypatch.setenv("SCRATCH", str(spill))
-    with pytest.raises(hr.JobFailed, match=f"node {other.node_id[:8]} .* does not see the shared folder"):
+    with pytest.raises(hr.JobFailed, match=f"node {other.node_id[-8:]} .* does not see the shared folder"):
         numbers.map_reduce(lambda file: (tmp_path / "mapped").touch(), total, spill="shared:$SCRATCH")
     assert not (tmp_path / "mapped").exists()
 

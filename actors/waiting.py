@@ -1,0 +1,47 @@
+"""A job that no node can run: telling of the wait, and ending it if no such node will come."""
+
+import time
+from collections.abc import Callable
+
+import ray
+from ray._raylet import GcsClient
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+
+from hybridray.actors.placing import needs_of
+from hybridray.errors import JobFailed
+from hybridray.jobs.options import JobOptions
+
+REMINDER_SECONDS = 60.0
+HOPELESS_SECONDS = 30.0  # with no autoscaler, somebody may be starting the nodes by hand
+
+
+class Wait:
+    def __init__(self, options: JobOptions, say: Callable[[str], None]) -> None:
+        self._options = options
+        self._say = say
+        self._remind_at = 0.0
+        self._hopeful_at = time.monotonic()
+
+    def note(self, has_slots: bool) -> None:
+        now = time.monotonic()
+        if has_slots or not self._is_infeasible():
+            self._hopeful_at = now
+        elif now > self._hopeful_at + HOPELESS_SECONDS:
+            raise self.refusal()
+        if not has_slots and now > self._remind_at:
+            self._remind_at = now + REMINDER_SECONDS
+            self._say(f"no node can give a slot {needs_of(self._options)}; waiting for one to join")
+
+    def refusal(self) -> JobFailed:
+        return JobFailed(
+            f"no node can give a slot {needs_of(self._options)}, and the cluster has none to start that can"
+        )
+
+    def _is_infeasible(self) -> bool:
+        """As the autoscaler sees it. Ray runs one that starts nothing on a cluster of fixed nodes."""
+        status = GcsClient(ray.get_runtime_context().gcs_address).get_cluster_status(timeout_s=30)
+        refused = GetClusterStatusReply.FromString(status).autoscaling_state.infeasible_resource_requests
+        options = self._options
+        needs = {"CPU": 1 if options.num_cpus is None else options.num_cpus, "GPU": options.num_gpus}
+        ours = {name: need for name, need in (needs | {"memory": options.memory}).items() if need}
+        return any(dict(request.resources_bundle) == ours for request in refused)

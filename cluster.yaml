@@ -1,0 +1,81 @@
+# An autoscaled cluster on AWS: a head that runs no slots, and spot workers with NVMe disks for spill.
+# docs/clusters.md has the steps. This file passes Ray's schema, and has never been launched.
+cluster_name: hybridray
+max_workers: 20
+idle_timeout_minutes: 3
+auth_mode: token
+
+provider:
+  type: aws
+  region: us-east-1
+  cache_stopped_nodes: false
+  # With no security group named, Ray makes one that admits only SSH and the cluster's own nodes.
+
+auth:
+  ssh_user: ubuntu
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: { CPU: 0 }
+    node_config:
+      InstanceType: m6i.xlarge
+      ImageId: &image ami-REPLACE # Ubuntu 24.04 for amd64, in your region
+      # Its role needs your bucket and, on the head, the rights to start and end instances.
+      IamInstanceProfile: { Name: hybridray-head }
+      MetadataOptions: { HttpTokens: required }
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: { VolumeSize: 200, VolumeType: gp3 }
+  worker:
+    min_workers: 0
+    max_workers: 20
+    resources: { CPU: 16 }
+    node_config:
+      InstanceType: c6id.4xlarge
+      ImageId: *image
+      IamInstanceProfile: { Name: hybridray-worker }
+      MetadataOptions: { HttpTokens: required }
+      InstanceMarketOptions: { MarketType: spot }
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: { VolumeSize: 30, VolumeType: gp3 }
+
+# Made by `pip wheel --no-deps --wheel-dir dist .` in the checkout.
+file_mounts:
+  ~/hybridray/dist: dist
+  ~/hybridray/constraints.txt: constraints.txt
+
+setup_commands:
+  - sudo apt-get update -q && sudo apt-get install -qy python3-venv
+  - python3 -m venv ~/venv
+  - >-
+    ~/venv/bin/pip install -q --constraint ~/hybridray/constraints.txt
+    "$(ls -t ~/hybridray/dist/hybridray-*.whl | head -1)[cluster,postgresql,s3]"
+  - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
+  - sudo install -d -o ubuntu /mnt/spill
+
+head_setup_commands:
+  - mkdir -p ~/archive
+  - |
+    [ -e ~/archive/hybridray.toml ] || cat > ~/archive/hybridray.toml <<'END'
+    spill = "local:/mnt/spill"
+    stores.small.url = "packs+s3://REPLACE-BUCKET/archive/small"
+    stores.large.url = "files+s3://REPLACE-BUCKET/archive/large"
+    END
+
+worker_setup_commands:
+  - >-
+    mountpoint -q /mnt/spill || {
+    disk=$(lsblk -dpno NAME,MODEL | awk '/Instance Storage/ {print $1; exit}') &&
+    sudo mkfs.ext4 -qF "$disk" && sudo mount "$disk" /mnt/spill && sudo chown ubuntu /mnt/spill; }
+
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ulimit -n 65536; ray start --head --port=6379 --dashboard-host=127.0.0.1 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

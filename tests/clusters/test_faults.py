@@ -1,0 +1,106 @@
+"""Parts of a cluster die in mid-job. Each simulated node has one CPU, beside the head's two."""
+
+import os
+import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+import hybridray as hr
+from hybridray.jobs import ingestion
+from tests.clusters.head import wait_until
+
+pytestmark = pytest.mark.slow
+
+FILES = {f"{n:03}": b"%d" % n + b" " * (n % 3 * 4000) for n in range(120)}
+
+
+@pytest.fixture
+def node(ray_cluster):
+    return ray_cluster.add_node(num_cpus=1, object_store_memory=100 << 20)
+
+
+def kill(title):
+    family = psutil.Process().children(recursive=True)
+    victims = [each for each in family if each.status() != "zombie" and each.name().startswith(title)]
+    assert victims
+    for victim in victims:
+        victim.kill()
+
+
+def test_a_worker_an_adaptor_the_planner_and_a_node_die_in_turn(stored, ray_cluster, node, tmp_path):
+    files, calls, allowed, name = stored(FILES), tmp_path / "calls", tmp_path / "allowed", node.node_id
+    calls.touch()
+    allowed.mkdir()
+
+    def twice(blob):
+        """The head's slots wait, so the other node, which needs the adaptor, works between the faults."""
+        import ray
+
+        n, here = int(blob.read()), ray.get_runtime_context().get_node_id() == name
+        (tmp_path / ("worker" if here else "head")).write_text(str(os.getpid()))
+        turn = lambda: len(calls.read_text().split()) < 8 * len(os.listdir(allowed))  # noqa: E731
+        wait_until(lambda: (allowed / "all").exists() or (here and turn()))
+        with calls.open("a") as log:
+            print(n, file=log)
+        return blob.read() * 2
+
+    def committed():
+        return {int(each.id) for each in files if each.get("twice")}
+
+    faults = [
+        lambda: os.kill(int((tmp_path / "worker").read_text()), signal.SIGKILL),
+        lambda: kill("ray::Adaptor"),
+        lambda: kill("ray::Planner"),
+        lambda: ray_cluster.remove_node(node),
+    ]
+    seen = []
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(files.extract, "twice", twice, splits=24, slots_per_node=1)
+        try:
+            for n, fault in enumerate(faults, 1):
+                earlier = len(committed())
+                (allowed / str(n)).touch()
+                wait_until(lambda: running.done() or len(committed()) > earlier)  # noqa: B023
+                seen.append((committed(), len(calls.read_text().split())))
+                fault()
+        finally:
+            (allowed / "all").touch()
+        report = running.result()
+    assert (report.computed, report.errors) == (120, {})
+    assert {each.id: each["twice"].read() for each in files} == {id: data * 2 for id, data in FILES.items()}
+    called = list(map(int, calls.read_text().split()))
+    assert [done & set(called[position:]) for done, position in seen] == [set()] * 4
+    assert max(Counter(called).values()) <= 2
+
+
+def test_ingest_through_slots_equals_a_plain_one(warehouse, folder, node, monkeypatch):
+    monkeypatch.setattr(ingestion, "TASK_FILES", 640)
+    contents = FILES | {"empty": b"", os.fsdecode(b"a/\xff"): b"x", "large": os.urandom(11 << 20)}
+    source = folder(contents)
+    (source / "loop").symlink_to(source)
+    plain, report = (warehouse.ingest(name, source, cluster=name == "files") for name in ("plain", "files"))
+    assert vars(report) | {"seconds": 0} == vars(plain) | {"seconds": 0}
+    assert list(map(dict, warehouse["files"])) == list(map(dict, warehouse["plain"]))
+    assert {each.id: each["data"].read() for each in warehouse["files"]} == contents
+
+    (source / "000").write_bytes(b"changed")
+    (source / "001").unlink()
+    again = warehouse.ingest("files", source, cluster=True)
+    assert (again.added, again.updated, again.unchanged, again.vanished) == (0, 1, 121, ["001"])
+    assert warehouse.ingest("referenced", source, copy=False, cluster=True).added == 122
+
+
+def test_a_node_that_does_not_see_the_folder_is_named(warehouse, folder, ray_cluster, monkeypatch):
+    source, tasks = folder(FILES), ingestion._tasks
+
+    def unmounted(ingest):
+        listed = list(tasks(ingest))
+        source.rename(source.with_name("elsewhere"))
+        return iter(listed)
+
+    monkeypatch.setattr(ingestion, "_tasks", unmounted)
+    with pytest.raises(hr.JobFailed, match=r"node \w+ does not see .*source\. Mount it"):
+        warehouse.ingest("files", source, cluster=True)

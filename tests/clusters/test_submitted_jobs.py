@@ -1,0 +1,147 @@
+"""`ray job submit` on a cluster that has no workers until a job asks for them."""
+
+import ipaddress
+import json
+import os
+import signal
+import time
+
+import psutil
+import pytest
+
+from tests.clusters.head import IDLE_SECONDS, started, wait_until
+
+pytestmark = pytest.mark.slow
+
+MODULE = """
+import os, pathlib, time
+import ray
+
+SIGNS = pathlib.Path({signs!r})
+
+def wait_for(condition):
+    while not condition():
+        time.sleep(0.05)
+
+def meet():
+    (SIGNS / f"node-{{ray.get_runtime_context().get_node_id()}}").touch()
+    wait_for(lambda: len(list(SIGNS.glob("node-*"))) == 2)
+
+def inverse(blob):
+    meet()
+    return 1 / int(blob.read())
+
+def all_but_one(blob):
+    if blob.read() == b"39":
+        (SIGNS / f"held-{{os.getpid()}}").touch()
+        wait_for((SIGNS / "go").exists)
+    return 1
+
+def mapper(file):
+    meet()
+    yield "sum", all_but_one(file["data"]) * int(file["data"].read())
+
+def reducer(key, values):
+    yield key, sum(values)
+"""
+SCRIPT = """
+import json, os, sys
+import hybridray as hr
+import mine
+
+with hr.open(sys.argv[1]) as warehouse:
+    if sys.argv[2] == "sum":
+        result = warehouse["files"].map_reduce(mine.mapper, mine.reducer, splits=2)
+        print(json.dumps([list(result), result.report.maps_rerun, result.report.nodes]))
+    else:
+        (mine.SIGNS / "driver").write_text(str(os.getpid()))
+        warehouse["files"].extract(sys.argv[2], mine.all_but_one, splits=40)
+"""
+
+
+@pytest.fixture(scope="module")
+def head():
+    with started() as head:
+        yield head
+
+
+@pytest.fixture
+def numbers(stored):
+    return stored({f"{n:02}": b"%d" % n for n in range(40)})
+
+
+@pytest.fixture
+def signs(tmp_path):
+    (tmp_path / "signs").mkdir()
+    return tmp_path / "signs"
+
+
+@pytest.fixture
+def submit(head, folder, signs):
+    """Afterwards every worker must be released."""
+    code = folder({"mine.py": MODULE.format(signs=str(signs)).encode(), "script.py": SCRIPT.encode()}, "code")
+
+    def run(name, *command, wait=False):
+        options = ["--submission-id", name, "--working-dir", code, *([] if wait else ["--no-wait"])]
+        ran = head.job("submit", *options, "--", *command)
+        assert wait or ran.returncode == 0, ran.stdout
+        return ran
+
+    yield run
+    (signs / "go").touch()
+    wait_until(lambda: head.workers() == 0)
+
+
+def test_a_command_brings_nodes_and_its_status_becomes_the_jobs(head, submit, numbers, warehouse):
+    command = "hybridray", "extract", warehouse.path, "files", "inverse", "--function", "mine:inverse"
+    ran = submit("command", *command, wait=True)
+    assert (ran.returncode, head.status("command")) == (1, "FAILED"), ran.stdout
+    assert head.get("/api/jobs/command")["driver_exit_code"] == 3
+    assert [each["inverse"] for each in numbers] == [None] + [1 / n for n in range(1, 40)]
+    logs = head.logs("command")
+    assert "inverse: 40 objects in" in logs and "39 computed, 1 failed" in logs
+    assert "\r" not in logs and "━" not in logs
+
+    family = {process.pid for process in head.process.children(recursive=True)}
+    hosts = {each.laddr.ip.removeprefix("::ffff:") for each in psutil.net_connections() if each.pid in family}
+    assert hosts and all(ipaddress.ip_address(host).is_loopback for host in hosts), hosts
+
+
+def test_a_node_that_holds_map_output_stays(head, submit, numbers, warehouse, signs):
+    submit("script", "python", "script.py", warehouse.path, "sum")
+    wait_until(lambda: list(signs.glob("held-*")))
+    time.sleep(3 * IDLE_SECONDS)  # the other node has mapped its split, and has nothing to run
+    assert head.workers() == 2
+    (signs / "go").touch()
+    wait_until(lambda: head.status("script") != "RUNNING")
+    assert head.status("script") == "SUCCEEDED"
+    assert json.dumps([[["sum", 780]], 0, 2]) in head.logs("script")
+
+
+def test_two_jobs_at_once_keep_their_work_when_stopped_or_killed(head, submit, numbers, warehouse, signs):
+    def done(name):
+        return sum(each.get(name) or 0 for each in numbers)
+
+    submit("stopped", "hybridray", "extract", warehouse.path, "files", "a", "--function", "mine:all_but_one")
+    submit("killed", "python", "script.py", warehouse.path, "b")
+    wait_until(lambda: len(list(signs.glob("held-*"))) == 2 and done("a") and done("b"))
+    earlier = done("a"), done("b")
+    assert head.job("stop", "stopped").returncode == 0
+    os.kill(int((signs / "driver").read_text()), signal.SIGKILL)
+    wait_until(lambda: head.status("killed") == "FAILED")
+    assert head.status("stopped") == "STOPPED"
+    assert "Traceback" not in head.logs("stopped")
+    assert earlier[0] <= done("a") < 40 and earlier[1] <= done("b") < 40
+
+
+def test_what_cannot_run_says_why(head, submit, numbers, warehouse):
+    script = (
+        "from hybridray.actors import waiting; waiting.HOPELESS_SECONDS = 1; import hybridray as hr; "
+        f"hr.open({str(warehouse.path)!r})['files'].extract('n', len, num_gpus=1, progress=False)"
+    )
+    submit("gpu", "python", "-c", script)
+    submit("relative", "hybridray", "ingest", "archive", "files", warehouse.path.parent / "source")
+    assert head.job("list", RAY_AUTH_TOKEN="0" * 32).returncode != 0
+    wait_until(lambda: {head.status("gpu"), head.status("relative")} == {"FAILED"})
+    assert "no node can give a slot num_gpus=1, and the cluster has none to start" in head.logs("gpu")
+    assert "a copy that is thrown away" in head.logs("relative")
