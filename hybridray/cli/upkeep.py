@@ -9,9 +9,8 @@ import hybridray.warehouse
 from hybridray.cli import output, stores
 from hybridray.cli.arguments import AnyCollection, DryRun, Json, WarehousePath
 from hybridray.cli.output import Size
-from hybridray.errors import Corrupt
 from hybridray.model.text import printable
-from hybridray.objects.audit import Band, Stats
+from hybridray.objects.audit import Band, Stats, refuse_if_damaged
 from hybridray.progress import counted
 from hybridray.upkeep.compact import GRACE_SECONDS, WASTE_PERCENT
 
@@ -65,8 +64,7 @@ def _range(band: Band) -> str:
 def verify(warehouse: WarehousePath, collection: AnyCollection = None, as_json: Json = False) -> None:
     """Read every blob, and name the objects whose bytes are damaged or gone."""
     with hybridray.warehouse.open(warehouse) as found:
-        if problems := found._storage.metastore.check():
-            raise Corrupt("the metastore is damaged: " + "; ".join(problems[:5]))
+        refuse_if_damaged(found._storage, "its objects cannot be checked")
         reports = {name: found[name].verify() for name in ([collection] if collection else found)}
     if as_json:
         output.print_json(reports[collection] if collection else reports)
@@ -100,7 +98,7 @@ def compact(
         if rows:
             output.print_table(["store", "freed", "copied", "spared", "left"], rows)
         output.print_some("failed", report.errors)
-        output.print_some("could not reach the former store", report.unreached)
+        output.print_some("passed over the former store", report.unreached)
         verb = "would free" if dry_run else "freed"
         print(f"{verb} {Size(report.freed)} and {counted(report.cells, 'cell')}")
     output.finish(report.failed)

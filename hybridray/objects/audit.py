@@ -10,7 +10,8 @@ from hybridray.errors import Corrupt
 from hybridray.model.cells import BLOB_REF, BlobRef
 from hybridray.model.text import to_text
 from hybridray.model.types import DataType, Feature
-from hybridray.objects.blob import Blob, BlobReader
+from hybridray.objects.ahead import every_blob
+from hybridray.objects.blob import Blob, Superseded
 from hybridray.objects.inventory import live_blobs
 from hybridray.objects.mapping import annex_of
 from hybridray.objects.pages import Pages
@@ -101,14 +102,21 @@ def _store_stats(counts: np.ndarray) -> StoreStats:
     return StoreStats(blobs, total, [Band(low, high, *row) for low, high, row in rows if row[0]])
 
 
+def refuse_if_damaged(storage: Storage, consequence: str) -> None:
+    if problems := storage.metastore.check():
+        raise Corrupt(f"the metastore is damaged, so {consequence}: " + "; ".join(problems[:5]))
+
+
 def verify(storage: Storage, data_type: DataType, progress: Progress) -> VerifyReport:
     """Reads every blob, in old versions and Maps too, and compares it with its checksum and its digest."""
     report = VerifyReport(objects=sum(map(len, Pages(storage, data_type, []).scan())))
-    for found, feature, ref in live_blobs(storage, data_type.name):
+    for id, blob, ref in every_blob(storage, data_type.name):
         try:
-            _verify(Blob(BlobReader(storage, data_type.name, feature.name), found.id, ref.body()), ref)
+            _verify(blob, ref)
+        except Superseded:  # it is no longer any object's
+            continue
         except Corrupt as error:
-            report.errors.setdefault(to_text(found.id), str(error))
+            report.errors.setdefault(to_text(id), str(error))
         report.blobs += 1
         report.bytes += ref.size
         progress.update(report.blobs)

@@ -3,7 +3,7 @@
 import io
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -21,6 +21,7 @@ from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.incoming import ALGORITHM_TAGS, CHUNK, STREAM_ABOVE
 
 T = TypeVar("T")
+GROWTH = 8  # of the ranges that a stream asks of a server, while it is read in order
 _ALGORITHM_NAMES = {tag: name for name, tag in ALGORITHM_TAGS.items()}
 
 
@@ -101,6 +102,9 @@ class BlobReader:
         self._collection = collection
         self._feature = feature
 
+    def expect(self, bodies: Sequence[bytes | None]) -> None:
+        """A hint of the blobs that are likely to be read next, in this order."""
+
     def read(self, blob: Blob) -> bytes:
         _, _, size, checksum, tag, _ = BLOB_REF.unpack_from(blob._body)
         if tag == REFERENCED:
@@ -168,7 +172,8 @@ class _Stream(io.RawIOBase):
     def __init__(self, blob: Blob) -> None:
         self._blob = blob
         self._size = blob.size
-        self._position = self._hashed = 0
+        self._position = self._hashed = self._next_range = 0
+        self._held = memoryview(b"")  # fetched and not yet given out; it ends at `_position`
         self._checksum = xxh3_64()
 
     def readable(self) -> bool:
@@ -178,24 +183,34 @@ class _Stream(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if (position := offset + (0, self._position, self._size)[whence]) < 0:
+        here = self._position - len(self._held)
+        if (position := offset + (0, here, self._size)[whence]) < 0:
             raise ValueError("cannot seek before the start of a blob")
-        self._position = position
+        if position != here:
+            self._position, self._held, self._next_range = position, memoryview(b""), 0
         return position
 
     def readinto(self, buffer: Any) -> int:
-        data = self._take(min(len(buffer), STREAM_ABOVE))
+        if not self._held:
+            self._held = memoryview(self._take(min(max(len(buffer), self._next_range), STREAM_ABOVE)))
+        data, self._held = self._held[: len(buffer)], self._held[len(buffer) :]
         memoryview(buffer).cast("B")[: len(data)] = data
         return len(data)
 
     def readall(self) -> bytes:
-        return self._take(self._size)
+        rest, held, self._held = self._take(self._size), self._held, memoryview(b"")
+        return b"".join([held, rest]) if held else rest
 
     def _take(self, most: int) -> bytes:
         blob, start = self._blob, self._position
         if (length := min(most, self._size - start)) <= 0:
             return b""
-        data = blob._reader.fetch(blob, lambda store, locator, _: store.read(locator, start, length))
+
+        def read(store: BlobStore, locator: bytes, _: int) -> bytes:
+            self._next_range = 0 if store.direct else GROWTH * length
+            return store.read(locator, start, length)
+
+        data = blob._reader.fetch(blob, read)
         if start <= self._hashed < start + length:
             self._checksum.update(memoryview(data)[self._hashed - start :])
             self._hashed = start + length

@@ -45,6 +45,10 @@ def test_blobs_that_are_skipped_are_not_read(stored, batches, step):
     assert set(batches) == {1}
 
 
+def test_verify_reads_in_batches(stored, batches):
+    assert (stored(FILES).verify().blobs, sum(batches), len(batches) < 10) == (100, 100, True)
+
+
 def test_other_threads_read_singly(stored, batches):
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(hr.Blob.read, blobs(stored(FILES)))) == list(FILES.values())
