@@ -5,10 +5,12 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from xxhash import xxh32_intdigest
+
 from hybridray.errors import Invalid, Unavailable
 from hybridray.model.catalogue import Catalogue, StoreEntry
 from hybridray.stores import sqlite
-from hybridray.stores.backends import EMBEDDED, SQLITE
+from hybridray.stores.backends import EMBEDDED, SQLITE, metastore_address
 from hybridray.stores.blobstore import BlobStore
 from hybridray.stores.placement import StoreSetting
 
@@ -90,13 +92,17 @@ def marker(warehouse: str, number: int, generation: int, home: int | None = None
 
 
 def home(location: "Location", url: str) -> int | None:
-    """The embedded metastore's inode, which a renamed folder keeps and a copy does not.
+    """What a copy of the metastore does not keep: its file's inode, or a hash of its server's address.
 
     It is for stores outside the folder, since those within are copied along with it.
     """
-    if location.settings.metastore != SQLITE or url in EMBEDDED:
+    if url in EMBEDDED:
         return None
-    return (location.folder / sqlite.FILE_NAME).stat().st_ino
+    if location.settings.metastore == SQLITE:
+        return (location.folder / sqlite.FILE_NAME).stat().st_ino
+    address = metastore_address(location.settings.metastore)
+    hosts = sorted(f"{host}:{port or ''}" for host, port in address.hosts)
+    return xxh32_intdigest(json.dumps([hosts, address.path, address.options.get("prefix")]).encode())
 
 
 def _parse(found: bytes, name: str) -> Marker:

@@ -14,6 +14,7 @@ from hybridray.model.text import to_text
 from hybridray.model.types import BUILT_IN_TYPES, HISTORY, DataType
 from hybridray.model.values import Kind
 from hybridray.objects import lease as leases
+from hybridray.objects.audit import refuse_if_damaged
 from hybridray.objects.blob import Superseded
 from hybridray.objects.inventory import blob_in
 from hybridray.objects.revisions import changing
@@ -63,6 +64,7 @@ def backup(source: Storage, folder: Path, progress: Progress) -> BackupReport:
     started = time.monotonic()
     if folder == source.location.folder:
         raise Invalid("a backup goes in another folder than its warehouse")
+    refuse_if_damaged(source, "no backup is made to match it")
     with replica.opened(folder, source.catalogue()) as target:
         lease = leases.Lease(target.metastore, leases.UPKEEP)
         try:

@@ -3,14 +3,16 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from hybridray.errors import Corrupt, HybridRayError, Invalid, Unavailable
+from hybridray.errors import HybridRayError, Invalid, Unavailable
 from hybridray.model.catalogue import Catalogue, Remains
 from hybridray.model.cells import BlobRef
 from hybridray.model.types import HISTORY
 from hybridray.objects import inventory, roots, unlisted
 from hybridray.objects import lease as leases
+from hybridray.objects.audit import refuse_if_damaged
 from hybridray.objects.columns import every_cell
 from hybridray.objects.storage import Storage
 from hybridray.objects.versions import Fate
@@ -22,6 +24,7 @@ from hybridray.upkeep.copying import BATCH_BLOBS, BATCH_BYTES
 from hybridray.upkeep.erasure import Eraser, finish_dropping
 from hybridray.upkeep.holdings import Holdings, Use, Verdict
 from hybridray.upkeep.relocation import Batch, BlobCell, Place, Relocation
+from hybridray.upkeep.turns import turn
 
 GRACE_SECONDS = 30.0
 WASTE_PERCENT = 10.0
@@ -64,7 +67,7 @@ class CompactReport:
     cells: int = 0  # erased
     stores: list[StoreSpace] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)  # by collection/feature/id, or by a store's URL
-    unreached: dict[str, str] = field(default_factory=dict)  # former stores, by URL
+    unreached: dict[str, str] = field(default_factory=dict)  # former stores that are gone or a copy's, by URL
     seconds: float = 0.0
 
     @property
@@ -74,13 +77,13 @@ class CompactReport:
 
 def compact(storage: Storage, options: CompactOptions, progress: Progress) -> CompactReport:
     started = time.monotonic()
-    lease = None if options.dry_run else leases.Lease(storage.metastore, leases.UPKEEP)
-    try:
-        with holdings.scratch() as held:
-            report = _Compaction(storage, held, options, lease.id if lease else b"", progress).run()
-    finally:
-        if lease:
-            lease.release()
+    refuse_if_damaged(storage, "compact frees nothing")
+    with holdings.scratch() as held, ExitStack() as stack:
+        lease = None
+        if not options.dry_run:
+            stack.enter_context(turn(storage.location.folder, is_backup=False))
+            stack.callback((lease := leases.Lease(storage.metastore, leases.UPKEEP)).release)
+        report = _Compaction(storage, held, options, lease.id if lease else b"", progress).run()
     report.seconds = time.monotonic() - started
     return report
 
@@ -102,8 +105,6 @@ class _Compaction:
 
     def run(self) -> CompactReport:
         storage, held, report = self._storage, self._held, self._report
-        if problems := storage.metastore.check():
-            raise Corrupt("the metastore is damaged, so compact frees nothing: " + "; ".join(problems[:5]))
         configured = self._list()
         # In this order: a lease that has ended by now made all its commits before the cells are read.
         held.spare(leases.standing(storage.metastore, revoke=not self._options.dry_run))
@@ -123,33 +124,35 @@ class _Compaction:
         return report
 
     def _list(self) -> set[int]:
-        """Returns the stores that hybridray.toml names. A former one may be gone for good."""
+        """Returns the stores that hybridray.toml names. A former one may be gone, or left to a copy."""
         storage, catalogue = self._storage, self._storage.catalogue()
         entries = [roots.entry_for(catalogue, setting) for setting in storage.location.settings.stores]
         for number, entry in catalogue.stores.items():
             if not entry.generation:  # unmarked, as a referenced folder always is, so not ours
                 continue
             try:
-                store = storage.store(number)
+                self._list_store(number)
             except HybridRayError as error:
                 if entry in entries:
                     raise
                 self._report.unreached[entry.url] = str(error)
-                continue
-            self._spaces[number] = StoreSpace(entry.name, entry.url)
-            if unlisted.lists(storage, number):
-                self._held.add(
-                    number, ((name, name[: leases.ID_BYTES], size) for name, size in store.holdings())
-                )
-                self._packed |= {number} if store.packed else set()
             else:
-                self._held.add(number, unlisted.recorded(storage, number))
-            if not self._options.take_over:
-                tenure.check_marker(storage, number)
-                tenure.check_leases(storage, number, self._held.leases(number))
-            elif not self._options.dry_run:
-                tenure.take_over(storage, number, self._held.leases(number))
+                self._spaces[number] = StoreSpace(entry.name, entry.url)
         return {entry.number for entry in entries if entry}
+
+    def _list_store(self, number: int) -> None:
+        storage, store, held = self._storage, self._storage.store(number), self._held
+        if lists := unlisted.lists(storage, number):
+            held.add(number, ((name, name[: leases.ID_BYTES], size) for name, size in store.holdings()))
+        else:
+            held.add(number, unlisted.recorded(storage, number))
+        if not self._options.take_over:
+            tenure.check_marker(storage, number)
+            tenure.check_leases(storage, number, held.leases(number))
+        elif not self._options.dry_run:
+            tenure.take_over(storage, number, held.leases(number))
+        if lists and store.packed:
+            self._packed.add(number)
 
     def _survey(self, collection: str) -> None:
         """Erases the dead cells, and counts what the live ones use."""

@@ -139,10 +139,15 @@ class _Move:
             if not (found and _succeeds(found, catalogue)):
                 raise left.refusal()
             return
+        arrived = replace(self._location, settings=replace(self._location.settings, metastore=self._url))
         for entry in self._owned_stores(ahead=1):
             entry = replace(entry, generation=entry.generation + 1)
             with closing(self._connect(entry, target)) as store:
-                store.write_marker(roots.marker(catalogue.id, entry.number, entry.generation))
+                home = roots.read(store, entry, catalogue.id).home
+                # A copy that moves stays a copy, so that `compact` still spares what its original uses.
+                if home in (None, roots.home(self._location, entry.url)):
+                    home = roots.home(arrived, entry.url)
+                store.write_marker(roots.marker(catalogue.id, entry.number, entry.generation, home))
             catalogue = catalogue.with_store(entry)
         _replace_catalogue(target, found, catalogue.to_json())
 

@@ -1,9 +1,7 @@
 """The warehouse that takes a backup: whether it may be overwritten, and its catalogue."""
 
-import fcntl
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
@@ -11,25 +9,21 @@ from pathlib import Path
 
 import tomlkit
 
-from hybridray.errors import Invalid, Unavailable
+from hybridray.errors import Invalid
 from hybridray.model import cells
 from hybridray.model.catalogue import Catalogue, Remains
 from hybridray.objects.columns import every_cell
 from hybridray.objects.identity import replace_file
 from hybridray.objects.lease import ISSUED, WRITER
 from hybridray.objects.storage import CONFIGURATION, Storage
+from hybridray.upkeep.turns import turn
 
 ORIGINAL = ("_backup", "of", b"warehouse")  # collection, feature, id
 
 
 @contextmanager
 def opened(folder: Path, original: Catalogue) -> Iterator[Storage]:
-    with closing(Storage.open(folder, create=True)) as storage, ExitStack() as stack:
-        stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Unavailable(f"another backup to {folder} is running") from None
+    with closing(Storage.open(folder, create=True)) as storage, turn(folder, is_backup=True):
         _claim(storage, original.id.encode())
         _name_stores(storage, original)
         yield storage

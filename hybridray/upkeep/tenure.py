@@ -9,6 +9,7 @@ from hybridray.model.catalogue import Catalogue
 from hybridray.objects import roots
 from hybridray.objects.lease import ISSUED, WRITER
 from hybridray.objects.storage import Storage
+from hybridray.stores.backends import SQLITE
 
 PAGE_LEASES = 4096
 
@@ -20,7 +21,9 @@ def check_marker(storage: Storage, number: int) -> None:
     if found.generation > entry.generation:
         raise _refusal(storage, number, "has been compacted or moved by another copy of the metastore")
     if found.home and found.home != (roots.home(storage.location, entry.url) or found.home):
-        raise _refusal(storage, number, "belongs to the folder of which this one is a copy")
+        if storage.location.settings.metastore == SQLITE:
+            raise _refusal(storage, number, "belongs to the folder of which this one is a copy")
+        raise _refusal(storage, number, "belongs to a metastore at another address")
 
 
 def check_leases(storage: Storage, number: int, leases: Iterator[bytes]) -> None:
@@ -59,7 +62,7 @@ def _strange(storage: Storage, leases: Iterator[bytes]) -> Iterator[list[bytes]]
 def _refusal(storage: Storage, number: int, why: str) -> Invalid:
     entry = storage.entry(number)
     return Invalid(
-        f"the store {entry.name!r} ({entry.url}) {why}, so compact frees nothing. Was this warehouse copied, "
-        "or its metastore restored? Compact the copy that is in use. If that is this one, --take-over frees "
-        "all that it does not name, and other copies lose those blobs"
+        f"the store {entry.name!r} ({entry.url}) {why}, so compact frees nothing there. Was this warehouse "
+        "copied, or its metastore restored? Compact the copy that is in use. If that is this one, "
+        "--take-over frees all that it does not name, and other copies lose those blobs"
     )

@@ -7,6 +7,7 @@ import pytest
 import hybridray as hr
 from hybridray.stores.files import FileStore
 from hybridray.stores.packs import PackStore
+from hybridray.stores.sqlite import SQLiteMetastore
 from hybridray.upkeep import backup, snapshots
 from hybridray.upkeep.copying import Copier
 from tests.kills import killed_at
@@ -185,6 +186,39 @@ def test_no_other_data_is_overwritten(original, copy, tmp_path, before):
     with pytest.raises(hr.Invalid, match="has been written to"):
         original.backup(copy)
     assert read(copy)["new"] == b"since"
+
+
+def test_a_backup_and_a_compaction_of_its_copy_take_turns(original, copy, before):
+    """Or the backup would keep, as an old version, a blob that has just been moved and freed."""
+    original.execute("ALTER DataType things SET data VERSIONS 2")
+    original.backup(copy)
+    original["things"].delete("kept-6000")
+    original.backup(copy)
+    original["things"].put({"data": b"new"}, "replaced-6000")
+    with hr.open(copy) as warehouse:
+
+        def compact():
+            with pytest.raises(hr.Unavailable, match=r"a backup to .* is running"):
+                warehouse.compact(grace=0)
+
+        def back_up():
+            with pytest.raises(hr.Unavailable, match="or a compact of it"):
+                original.backup(copy)
+
+        before(Copier, "copy", compact)
+        original.backup(copy)
+        before(PackStore, "free", back_up)
+        assert warehouse.compact(grace=0).freed > 6000
+        assert not warehouse["things"].verify().errors
+
+
+def test_a_damaged_metastore_is_not_mirrored(original, copy, monkeypatch):
+    original.backup(copy)
+    original["things"].delete("kept-10")
+    monkeypatch.setattr(SQLiteMetastore, "check", lambda self: ["a page is lost"])
+    with pytest.raises(hr.Corrupt, match="a page is lost"):
+        original.backup(copy)
+    assert read(copy) == EXPECTED
 
 
 def test_the_command(original, run):

@@ -220,6 +220,31 @@ def test_a_copied_folder_frees_nothing_in_a_store_that_it_shares(tmp_path):
         warehouse.compact(grace=0)
 
 
+def test_a_copy_that_has_left_a_shared_store_is_compacted_without_it(tmp_path):
+    archive = make(tmp_path / "archive", f'{STORES}stores.large.url = "files+file://{tmp_path}/shared"')
+    copy = shutil.copytree(archive, tmp_path / "copy")
+    (copy / "hybridray.toml").write_text(STORES)
+    with hr.open(copy) as warehouse:
+        warehouse.rebalance()
+        report = warehouse.compact(grace=0)
+        assert (report.stores[0].freed, contents(warehouse)) == (20, EXPECTED)
+        assert "is a copy" in report.unreached[f"files+file://{tmp_path}/shared"]
+    with hr.open(archive) as warehouse:
+        assert (warehouse.compact(grace=0).stores[2].freed, contents(warehouse)) == (100_000, EXPECTED)
+
+
+def test_verify_passes_over_a_blob_that_is_replaced_and_freed_meanwhile(archive, before):
+    with hr.open(archive) as reader, hr.open(archive) as warehouse:
+
+        def replace():
+            warehouse["things"].put({"data": b"new"}, "kept-50000")
+            warehouse.compact(grace=0)
+
+        before(FileStore, "read", replace)
+        report = reader["things"].verify()
+        assert (report.blobs, report.errors) == (9, {})
+
+
 def test_a_restored_older_metastore_frees_nothing(archive):
     older = (archive / "metastore.sqlite").read_bytes()
     with hr.open(archive) as warehouse:

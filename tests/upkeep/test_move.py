@@ -315,6 +315,48 @@ def test_an_older_copy_cannot_take_the_stores_back(archive, url, tmp_path):
         move(copy, url + "2")
 
 
+def with_a_shared_store(archive, tmp_path):
+    (archive / "hybridray.toml").write_text(f'stores.small.url = "packs+file://{tmp_path}/shared"')
+    with hr.open(archive) as warehouse:
+        warehouse.rebalance()
+
+
+def compact(archive, **options):
+    with hr.open(archive) as warehouse:
+        return warehouse.compact(grace=0, **options)
+
+
+def test_after_a_move_home_a_copied_folder_is_still_known_for_one(archive, url, tmp_path):
+    with_a_shared_store(archive, tmp_path)
+    move(archive, url)
+    move(archive, "sqlite")
+    with pytest.raises(hr.Invalid, match="is a copy"):
+        compact(shutil.copytree(archive, tmp_path / "copy"))
+    assert not compact(archive).errors
+
+
+def test_a_cloned_database_frees_nothing_in_the_stores_of_its_original(archive, url, tmp_path):
+    with_a_shared_store(archive, tmp_path)
+    move(archive, url)
+    shutil.copytree(tmp_path / "server", tmp_path / "server2")
+    copy = shutil.copytree(archive, tmp_path / "copy")
+    settings = (archive / "hybridray.toml").read_text()
+    (copy / "hybridray.toml").write_text(settings.replace(url, url + "2"))
+    with pytest.raises(hr.Invalid, match="at another address"):
+        compact(copy)
+    (archive / "hybridray.toml").write_text(settings.replace(url, url + "?timeout=5"))
+    assert (compact(archive).errors, contents(archive)) == ({}, FILES)
+
+
+def test_a_move_gives_a_copy_no_right_to_free_what_its_original_uses(archive, url, tmp_path):
+    with_a_shared_store(archive, tmp_path)
+    move(copy := shutil.copytree(archive, tmp_path / "copy"), url)
+    with pytest.raises(hr.Invalid, match="--take-over"):
+        compact(copy)
+    assert not compact(copy, take_over=True).errors
+    assert not compact(copy).errors
+
+
 def test_a_missing_store_stops_the_move_unless_it_is_a_former_one(archive, url, tmp_path):
     shutil.rmtree(archive / "files")
     with pytest.raises(hr.Unavailable, match="the store 'large' is not at"):
