@@ -55,7 +55,27 @@ def assert_whole(archive):
         assert (report.blobs, report.errors) == (2 * len(FILES), {})
 
 
-def test_ingest_extract_and_verify(hbase, fastdfs, hdfs, ray_cluster, tmp_path, folder):
+def compact_and_back_up(archive, copy):
+    """Returns the bytes that each store frees of objects that are written again, and one that is deleted."""
+    with hr.open(archive) as warehouse:
+        files = warehouse["files"]
+        files.put({"path": "deleted", "data": b"gone"})
+        assert warehouse.backup(copy).copied == len(FILES) + 1
+        files.delete("deleted")
+        for size in 101, 6000, 11 << 20:
+            files.put({"path": (id := f"{size:08}.bin"), "data": FILES[id]})
+        report = warehouse.compact(grace=0)
+        assert (report.errors, report.unreached, report.cells > 0) == ({}, {}, True)
+        again = warehouse.compact(grace=0)
+        assert (again.freed, again.cells) == (0, 0)
+        second = warehouse.backup(copy)
+        assert (second.copied, second.removed, second.blobs, second.errors) == (3, 1, 0, {})
+    assert_whole(archive)
+    assert_whole(copy)
+    return [store.freed for store in report.stores]
+
+
+def test_ingest_extract_verify_compact_and_backup(hbase, fastdfs, hdfs, ray_cluster, tmp_path, folder):
     (archive := tmp_path / "archive").mkdir()
     settings = f'metastore = "{hbase.url}-together"\n' + stores("together", hbase, fastdfs, hdfs)
     (archive / "hybridray.toml").write_text(settings)
@@ -69,7 +89,7 @@ def test_ingest_extract_and_verify(hbase, fastdfs, hdfs, ray_cluster, tmp_path, 
             files.extract(strategy, lambda blob: zlib.crc32(blob.read()), strategy=strategy, splits=3)
             crcs = {each.id: each[strategy] for each in files.scan([strategy])}
             assert crcs == {id: zlib.crc32(data) for id, data in FILES.items()}
-    assert_whole(archive)
+    assert compact_and_back_up(archive, tmp_path / "copy") == [101 + len(b"gone"), 6000, 11 << 20]
     assert sorted(os.listdir(archive)) == ["hybridray.toml", "metastore.json"]
 
 
@@ -96,6 +116,11 @@ def test_an_embedded_warehouse_goes_to_the_servers_and_comes_back(hbase, fastdfs
     (new / "hybridray.toml").write_text(f'metastore = "{hbase.url}-migrated"\n' + HERE.format(tmp_path))
     with hr.open(new) as warehouse:
         warehouse.rebalance()
+        report = warehouse.compact(grace=0)
+        emptied = sum(
+            store.removed for store in report.stores if store.url in (fastdfs, f"{hdfs.url}-migrated")
+        )
+        assert emptied == 2 * sum(size >= 5 << 10 for size in SIZES)
     assert move(new, "sqlite", QUIET).unreached.keys() == {"packs", "files"}
     assert_whole(new)
 
@@ -107,3 +132,20 @@ def test_a_move_to_a_sql_server_and_back(request, server, servers, embedded, mon
     for target in (url, "sqlite", url):
         move(embedded, target, QUIET)
         assert_whole(embedded)
+
+
+@pytest.mark.parametrize("server", ["postgresql", "mariadb"])
+def test_compact_and_backup_on_a_sql_server_and_a_bucket(request, server, s3, tmp_path, folder):
+    (archive := tmp_path / "archive").mkdir()
+    (archive / "hybridray.toml").write_text(
+        f'metastore = "{request.getfixturevalue(server).url}?prefix=compacted"\n'
+        + "".join(
+            f'stores.{store}.url = "{kind}+{s3.url}/compacted-{server}/{store}"\n'
+            for store, kind in (("small", "packs"), ("large", "files"))
+        )
+    )
+    with hr.open(archive, create=True) as warehouse:
+        warehouse.ingest("files", folder(FILES))
+        warehouse["files"].extract("start", start, in_process=True)
+    tiny, small, large = compact_and_back_up(archive, tmp_path / "copy")
+    assert (tiny, 6000 < small < 6100, large) == (101 + len(b"gone"), True, 11 << 20)
