@@ -1,7 +1,11 @@
-"""Files that have the same bytes. It reads no blob, since the warehouse knows each one's digest.
+"""Files that have the same bytes. It reads no stored blob, since the warehouse knows each one's digest.
 
 hybridray run archive photos examples/duplicate_files.py
 """
+
+import hashlib
+
+from blake3 import blake3
 
 from hybridray.mapreduce import count
 
@@ -10,7 +14,15 @@ INPUTS = ["data"]
 
 def mapper(file):
     if blob := file["data"]:
-        yield (blob.size, blob.digest), file.id
+        yield (blob.size, digest_of(blob)), file.id
+
+
+def digest_of(blob):
+    """A file that is referenced in place has not been hashed."""
+    if not blob.digest.startswith("reference:"):
+        return blob.digest
+    with blob.open() as content:
+        return "blake3:" + hashlib.file_digest(content, blake3).hexdigest()
 
 
 def reducer(content, ids):

@@ -45,6 +45,12 @@ def test_duplicate_files(stored, run):
     assert printed["report"]["counters"] == {"bytes in copies": 8}
 
 
+def test_duplicates_among_referenced_files(warehouse, stored, folder, run):
+    stored({"a": b"same"})
+    warehouse.ingest("files", folder({"b": b"same", "c": b"else", "d": b"same"}, "in place"), copy=False)
+    assert run("files", CHECKOUT / "examples/duplicate_files.py").stdout == 'a\t["b", "d"]\n'
+
+
 def test_terasort_from_the_command_and_its_validation(warehouse, run, tmp_path):
     expected = terasort.generate(tmp_path / "records", 50_000)
     warehouse.ingest("records", tmp_path / "records")
