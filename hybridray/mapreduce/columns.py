@@ -149,6 +149,6 @@ class _Text:
 
 
 def _mixed(words: np.ndarray) -> np.ndarray:
-    words = (words ^ words >> np.uint64(32)) * _MIX
-    words ^= words >> np.uint64(29)
-    return words
+    mixed: np.ndarray = (words ^ words >> np.uint64(32)) * _MIX
+    mixed ^= mixed >> np.uint64(29)
+    return mixed

@@ -2,13 +2,14 @@
 
 import os
 import reprlib
+import signal
 import traceback
 from collections.abc import Iterable
 from typing import Any
 
 from hybridray.errors import HybridRayError, JobFailed, WrongType
 
-FAULTS = (Exception, SystemExit)
+FAULTS = BaseException  # a panic in a Rust library is no `Exception`
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 200
@@ -23,8 +24,17 @@ def cause_of(error: BaseException) -> str:
     return cause.removesuffix(": ")[:1000]
 
 
+def raise_if_told_to_stop(error: BaseException) -> None:
+    """Ray answers SIGTERM, as from a node that shuts down, by raising SystemExit in whatever code runs."""
+    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    frames = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, KeyboardInterrupt) or any(frame.f_code is handler for frame, _ in frames):
+        raise error
+
+
 def failure(role: str, subject: str, error: BaseException) -> JobFailed:
     """With the traceback from the user's code down, as the error itself stays in the worker."""
+    raise_if_told_to_stop(error)
     if isinstance(error, JobFailed):
         return error
     frames = error.__traceback__

@@ -24,6 +24,9 @@ class Form(Protocol):
     def outputs(self, returned: Any) -> Iterable[Any]:
         """What one call of a function gave."""
 
+    def sortable(self, outputs: Iterable[Any]) -> Iterable[Any]:
+        """The outputs, with any refusal that the sorter would make of one alone and `checked` does not."""
+
     def sorter(self, file: SpillFile, partitions: int) -> Sink:
         """It writes sorted runs."""
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 from hybridray.errors import WrongType
 from hybridray.model.objects import UObject
 from hybridray.objects.blob import Blob
@@ -63,8 +65,8 @@ class _Pickler(pickle.Pickler):
             return None
         if getattr(value, "__closure__", None):
             raise TypeError(f"{value.__qualname__} is a function with variables of its own")
-        line = value.__code__.co_firstlineno if isinstance(value, FunctionType) else ""
-        self._classes.setdefault(name := f"{value.__module__}:{value.__qualname__}:{line}", value)
+        name = f"{value.__module__}:{value.__qualname__}:{xxh3_64_hexdigest(ascii(_shape(value)).encode())}"
+        self._classes.setdefault(name, value)
         return name
 
 
@@ -75,3 +77,11 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, name: str) -> Any:
         return self._classes[name]
+
+
+def _shape(value: type | FunctionType) -> object:
+    """What tells apart two of one name, such as the named tuples made from two files' headers."""
+    if isinstance(value, FunctionType):
+        code = value.__code__
+        return code.co_firstlineno, code.co_code, code.co_consts, code.co_names, value.__defaults__
+    return getattr(value, "__match_args__", None)

@@ -92,6 +92,8 @@ class Into(Caller):
             if self._by is None:
                 yield result[0], row_of(*result)
                 continue
+            if ID in result.column_names and result.column(ID).null_count:
+                raise Invalid(f"the column {ID!r} has nulls, and every object needs an id")
             for row in result.to_pylist():
                 yield row.pop(ID) if ID in row else tuple(row[name] for name in self._by if name in row), row
 

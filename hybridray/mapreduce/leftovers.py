@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hybridray.errors import HybridRayError
-from hybridray.jobs.slots import Lost, Slots
+from hybridray.jobs.slots import Lost, OwnProcess, Slots
 from hybridray.mapreduce.spill import Spill
 from hybridray.model import cells
 from hybridray.objects.lease import LEASES
@@ -41,4 +41,8 @@ def sweep(metastore: Metastore, slots: Slots) -> None:
         files = json.loads(raw)
         if files["output"]:
             shutil.rmtree(Path(files["output"], f".hybridray-{files['job']}"), ignore_errors=True)
-        remove(metastore, slots, lease, Spill(files["shared"], files["root"], files["job"]))
+        spill = Spill(files["shared"], files["root"], files["job"])
+        if isinstance(slots, OwnProcess) and not spill.folder(slots.home).exists() and not spill.shared:
+            spill.remove(slots.home)  # it ran on Ray, so the record stays for a job that reaches other nodes
+        else:
+            remove(metastore, slots, lease, spill)

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,11 +13,12 @@ from hybridray.jobs.fetching import Fetcher, batches, blobs_of
 from hybridray.jobs.planner import Split
 from hybridray.jobs.reports import SplitRun
 from hybridray.jobs.slots import Slot
-from hybridray.mapreduce.failures import FAULTS, cause_of, failure
+from hybridray.mapreduce.failures import FAULTS, cause_of, failure, raise_if_told_to_stop
 from hybridray.mapreduce.form import Sink
 from hybridray.mapreduce.shuffle import SpillFile
 from hybridray.mapreduce.tasks import Attempt, Gatherer, Outcome, Setup, Stream
 from hybridray.model import cells
+from hybridray.model.objects import UObject
 from hybridray.model.text import to_text
 from hybridray.model.types import ID, DataType
 from hybridray.objects.pages import Page, Pages
@@ -110,16 +111,17 @@ class _Run:
             self._map_table(page.only([start <= row < start + size for row in range(len(page))]))
 
     def _map_table(self, page: Page) -> None:
-        """A batch that fails is tried again singly, so that the guilty object is named."""
+        """A batch that fails is tried again in halves, so that the guilty object is named."""
         if not (error := self._map(self._call_on_table, page)):
             self._outcome.mapped += len(page)
         elif len(page) == 1:
             self._fail(to_text(page.ids[0]), error)
         else:
-            for chosen in range(len(page)):
-                self._map_table(page.only([row == chosen for row in range(len(page))]))
+            first = [row < len(page) // 2 for row in range(len(page))]
+            self._map_table(page.only(first))
+            self._map_table(page.only([not chosen for chosen in first]))
             if not self._recipe.skip_errors:  # what the batch yielded before it failed cannot be taken back
-                raise failure("mapper", f"the batch that starts with {to_text(page.ids[0])!r}", error)
+                raise failure("mapper", _named(page), error)
 
     def _call_on_table(self, page: Page) -> Any:
         from hybridray.objects.arrow import to_table  # pyarrow is slow to import
@@ -128,7 +130,7 @@ class _Run:
             to_table(page.data_type, list(dict.fromkeys([ID, *self._job.features])), [page])
         )
 
-    def _map(self, call: Callable[[Any], Any], given: object) -> BaseException | None:
+    def _map(self, call: Callable[[Any], Any], given: UObject | Page) -> BaseException | None:
         """Returns what the mapper raised. An outage is never the object's fault, even if it was caught."""
         fault = None
         try:
@@ -139,27 +141,28 @@ class _Run:
         except JobFailed:
             raise
         except FAULTS as error:
+            raise_if_told_to_stop(error)
             fault = error
         if self._fetcher.outage:
             raise self._fetcher.outage
         return fault
 
-    def _add_whole(self, call: Callable[[Any], Any], given: object) -> None:
+    def _add_whole(self, call: Callable[[Any], Any], given: UObject | Page) -> None:
         """An object that is skipped leaves no output and no counts, so both wait until it is done."""
         counters, form = self._outcome.counters, self._attempt.form
         before = Counter(counters) if counters else ()
         held = Stream(form, self._scratch, self._recipe.buffer // 4)
         try:
-            held.add(form.outputs(call(given)))
+            outputs = form.outputs(call(given))
+            held.add(form.sortable(outputs) if self._recipe.shuffles else outputs)
         except FAULTS:
             counters.clear()
             counters.update(before)
             raise
-        outputs: Iterable[Any] = held.replay(self._attempt.reader)
         try:
-            self._sink.add(outputs)
+            self._sink.add(held.replay(self._attempt.reader))
         except FAULTS as error:
-            raise failure("mapper", repr(given), error) from error
+            raise failure("mapper", _named(given), error) from error
 
     @cached_property
     def _scratch(self) -> SpillFile:
@@ -171,3 +174,9 @@ class _Run:
             raise failed
         self._outcome.errors[id] = cause_of(error)
         self._outcome.first_failure = self._outcome.first_failure or str(failed)
+
+
+def _named(given: UObject | Page) -> str:
+    if isinstance(given, Page):
+        return f"the batch that starts with {to_text(given.ids[0])!r}"
+    return f"the object {given.id!r}"

@@ -35,6 +35,9 @@ class Pairs:
     def outputs(self, returned: Any) -> Iterable[Any]:
         return pairs_from(returned)
 
+    def sortable(self, outputs: Iterable[Any]) -> Iterable[Any]:
+        return outputs
+
     def sorter(self, file: SpillFile, partitions: int) -> "_Sorter":
         return _Sorter(self._recipe, self._freezer, file, partitions)
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from hybridray.model.text import spelled_out
 
 ROW_GROUP_BYTES = 16 << 20
 MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
+_TIMES = (datetime, date, time, timedelta)  # a datetime is also a date
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ def _table(pairs: Iterable[tuple[Any, Any]]) -> pa.Table:
 
 def _column(name: str, values: list[Any]) -> pa.Array:
     try:
+        _check_times(values)
         try:
             return pa.array(values)
         except (UnicodeEncodeError, pa.ArrowInvalid):
@@ -142,6 +145,13 @@ def _column(name: str, values: list[Any]) -> pa.Array:
         raise JobFailed(
             f"the Parquet column {name!r} cannot hold these results ({classes}): {error}"
         ) from None
+
+
+def _check_times(values: list[Any]) -> None:
+    """Among times Arrow would count a number as microseconds, and among dates it would drop the hour."""
+    classes = set(map(type, values)) - {type(None)}
+    if len({next((base for base in _TIMES if issubclass(each, base)), None) for each in classes}) > 1:
+        raise pa.ArrowTypeError("a column has one type")
 
 
 def _plain(value: Any) -> Any:

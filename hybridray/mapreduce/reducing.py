@@ -1,7 +1,9 @@
 """A slot's part of the reduce phase: merging one share of every run, and calling the reducer."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from hybridray.errors import JobFailed
@@ -10,6 +12,9 @@ from hybridray.mapreduce.recipe import FAN_IN
 from hybridray.mapreduce.runs import Run, Share
 from hybridray.mapreduce.shuffle import READ_BYTES, InputLost
 from hybridray.mapreduce.tasks import Attempt, Outcome, Setup
+
+LEAST_FAN_IN = 4
+LEAST_MERGED_BYTES = 8 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +51,10 @@ class Reducing:
             ahead = min(READ_BYTES, self.setup.recipe.buffer // 2 // max(1, len(runs)))
             return form.merge([(run, attempt.reader.blocks(run, ahead)) for run in runs], task.share)
 
-        while len(runs) > FAN_IN:
+        while len(runs) > (fan_in := _fan_in(runs, self.setup.recipe.buffer)):
             file, longer = attempt.scratch_file(), list[Run]()
-            while len(runs) > 1 and (excess := len(longer) + len(runs) - FAN_IN) > 0:
-                count = min(FAN_IN, excess + 1)
+            while len(runs) > 1 and (excess := len(longer) + len(runs) - fan_in) > 0:
+                count = min(fan_in, excess + 1)
                 longer.append(file.write(form.pack(merged(runs[:count]))))
                 runs = runs[count:]
             runs = longer + runs
@@ -58,3 +63,14 @@ class Reducing:
         if attempt.reader.lost:
             raise attempt.reader.lost
         attempt.outcome.written, attempt.outcome.results = sink.finish(), sink.count
+
+
+def _fan_in(runs: list[Run], buffer: int) -> int:
+    """How many runs to merge at once. A merge holds a block of each, and a large value makes a large one."""
+    room = max(2 * buffer, LEAST_MERGED_BYTES)
+    held = (
+        min(max(block.length for block in run.blocks), room // LEAST_FAN_IN) for run in runs if run.blocks
+    )
+    totals = list(accumulate(sorted(held, reverse=True)))
+    fitting = bisect_right(totals, room)
+    return min(FAN_IN, fitting) if fitting < len(totals) else FAN_IN

@@ -148,8 +148,11 @@ class Scheduler:
 
     def _lost(self, task: MapTask | ReduceTask, lost: Lost) -> None:
         if not lost.worker_died:
-            if self._patience.lost(lost):
-                self._progress.say(f"{lost.cause}; trying again")
+            try:
+                if self._patience.lost(lost):
+                    self._progress.say(f"{lost.cause}; trying again")
+            except JobFailed:  # which promises, as for `extract`, that what was done is kept
+                raise JobFailed(f"{lost.cause}. The job has stopped, and changed nothing") from lost.error
             self._again(task)
         elif isinstance(task, ReduceTask):
             self._count_loss("reducer", task.place, f"a reducer failed: {lost.cause}")
@@ -189,6 +192,7 @@ class Scheduler:
         if not self._waiting_maps:
             self._progress.say(f"{cause}; mapping its splits again")
         del self.maps[place]
+        self._runs = None
         self.maps_rerun += 1
         self._waiting_maps.append(self._tasks[place])
 

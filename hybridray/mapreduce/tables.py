@@ -34,6 +34,15 @@ class Tables:
         single = isinstance(returned, pa.Table | pa.RecordBatch | dict) or not hasattr(returned, "__iter__")
         return [returned] if single else returned
 
+    def sortable(self, outputs: Iterable[Any]) -> Iterator[pa.Table]:
+        for table in filter(len, map(_table, outputs)):
+            for n, field in enumerate(table.schema):
+                kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+                if (kind := _STORED_AS.get(kind, kind)) != field.type:
+                    table = table.set_column(n, field.with_type(kind), table.column(n).cast(kind))
+            check_keys(table, self.by)
+            yield table
+
     def sorter(self, file: SpillFile, partitions: int) -> "_Sorter":
         return _Sorter(self, file, partitions)
 
@@ -88,20 +97,14 @@ class Tables:
     def load(self, block: Any) -> list[pa.Table]:
         return [pa.ipc.open_stream(pa.py_buffer(block)).read_all()]
 
-    def keyed(self, output: Any) -> Iterator[pa.Table]:
-        """An output that can be sorted, in parts that fit in the buffer."""
-        if not len(table := _table(output)):
-            return
-        for n, field in enumerate(table.schema):
-            kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-            if (kind := _STORED_AS.get(kind, kind)) != field.type:
-                table = table.set_column(n, field.with_type(kind), table.column(n).cast(kind))
-        check_keys(table, self.by)
-        key_types = ", ".join(str(table.schema.field(name).type) for name in self.by)
-        if key_types != (self.key_types or key_types):
-            raise WrongType(f"the key columns were of type {self.key_types}, and now are {key_types}")
-        self.key_types = key_types
-        yield from _parts_of(table, self.recipe.buffer)
+    def keyed(self, outputs: Iterable[Any]) -> Iterator[pa.Table]:
+        """Outputs that can be sorted with the earlier ones, in parts that fit in the buffer."""
+        for table in self.sortable(outputs):
+            key_types = ", ".join(str(table.schema.field(name).type) for name in self.by)
+            if key_types != (self.key_types or key_types):
+                raise WrongType(f"the key columns were of type {self.key_types}, and now are {key_types}")
+            self.key_types = key_types
+            yield from _parts_of(table, self.recipe.buffer)
 
     def keys_of(self, table: pa.Table) -> str:
         ends = [tuple(table.column(name)[row].as_py() for name in self.by) for row in (0, -1)]
@@ -157,13 +160,12 @@ class _Sorter:
         self._runs: list[Run] = []
 
     def add(self, outputs: Iterable[Any]) -> None:
-        for output in outputs:
-            for table in self._form.keyed(output):
-                self._hold(table)
-                if self._used >= self._form.recipe.buffer:
-                    self._combine()
-                    if self._used >= self._form.recipe.buffer // 2:
-                        self._write()
+        for table in self._form.keyed(outputs):
+            self._hold(table)
+            if self._used >= self._form.recipe.buffer:
+                self._combine()
+                if self._used >= self._form.recipe.buffer // 2:
+                    self._write()
 
     def finish(self) -> list[Run]:
         self._combine()
@@ -184,9 +186,8 @@ class _Sorter:
         table = joined(list(rows.pieces(0, len(rows), form.recipe.buffer)))
         del rows
         try:
-            for output in form.outputs(form.recipe.combiner(table)):
-                for combined in form.keyed(output):
-                    self._hold(combined)
+            for combined in form.keyed(form.outputs(form.recipe.combiner(table))):
+                self._hold(combined)
         except FAULTS as error:
             raise failure("combiner", form.keys_of(table), error) from error
 

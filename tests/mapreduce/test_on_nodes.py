@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import hybridray as hr
-from hybridray.mapreduce import count
+from hybridray.mapreduce import count, leftovers
+from hybridray.mapreduce.spill import Spill
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ray_cluster")]
 
@@ -146,6 +147,28 @@ def test_an_object_that_kills_its_worker_is_named(numbers):
     assert (list(result), list(result.report.errors)) == ([("objects", 3)], ["001"])
     with pytest.raises(hr.JobFailed, match="object '001': its worker died"):
         numbers.map_reduce(mapper, total, prefix="001")
+
+
+def test_a_worker_that_is_told_to_terminate_costs_no_object(numbers, tmp_path):
+    def mapper(file):
+        if file.id == "001" and not (tmp_path / "told").exists():
+            (tmp_path / "told").touch()
+            signal.raise_signal(signal.SIGTERM)
+        yield "objects", 1
+
+    assert list(numbers.map_reduce(mapper, total, limit=4, splits=2, skip_errors=True)) == [("objects", 4)]
+
+
+def test_a_job_in_process_leaves_other_nodes_files_to_one_on_ray(numbers, job, spill, monkeypatch):
+    from hybridray.actors.slots import RaySlots
+
+    asked, ask_others = [], RaySlots.ask_others
+    monkeypatch.setattr(RaySlots, "ask_others", lambda *given: asked.append(given[1]) or ask_others(*given))
+    killed = Spill(False, str(spill), "killed")
+    leftovers.record(numbers._storage.metastore, b"no lease", killed, None)
+    job(numbers, to_every_key, limit=1)
+    numbers.map_reduce(to_every_key, limit=1)
+    assert killed in [function.__self__ for function in asked]
 
 
 def test_a_reducer_that_dies_once_doubles_nothing(numbers, tmp_path):

@@ -1,4 +1,5 @@
 import os
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +103,7 @@ def test_a_folder_with_other_files_is_never_replaced(put, folder):
 UNFIT = [
     [("a", 1), ("b", "text")],
     [("a", 10**30)],
+    [("a", datetime(2020, 1, 1)), ("b", 5)],
     [("a", {"key": 1})],
     [("a", {1: 1})],
     [("a", object())],
@@ -117,6 +119,11 @@ def test_a_failed_job_leaves_the_earlier_result(put, warehouse, out, pairs):
             put(pairs, mode="replace", **target)
     assert rows(out) == list(objects(warehouse["summary"]).values()) == [{"key": "old", "value": 0}]
     assert sorted(os.listdir(out)) == ["_SUCCESS", "part-000000.parquet"]
+
+
+def test_parquet_does_not_cut_a_time_down_to_its_date(put, out):
+    with pytest.raises(hr.JobFailed, match="date, datetime"):
+        put([("a", date(2020, 1, 1)), ("b", datetime(2020, 1, 2, 3, 4))], output=out)
 
 
 def test_an_interrupted_replacement_is_undone(put, out, monkeypatch):
@@ -175,3 +182,5 @@ def test_rows_of_tables_become_objects(put, warehouse):
     assert {each.id: each["n"] for each in warehouse["words"]} == {"a": 2, "b": 1, "b#2": 3}
     put(pa.table({"id": ["x"], "n": [1]}), by=[], into="named")
     assert objects(warehouse["named"]) == {"x": {"n": 1}}
+    with pytest.raises(hr.JobFailed, match="'id' has nulls"):
+        put(pa.table({"id": ["x", None]}), by=[], into="named", mode="replace")
