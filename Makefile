@@ -4,14 +4,21 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PHOTOS
 
-.PHONY: demo test quick check bench constraints
+.PHONY: demo test test-servers test-others quick check bench constraints
 
 # The main job, on drawn pictures or on PHOTOS=folder.
 demo: .venv/for-use
 	@$(BIN)/hybridray demo -- "$$PHOTOS"
 
+# The servers' tests mostly wait, so the others run beside them.
 test: check
-	$(BIN)/pytest
+	$(MAKE) --jobs=2 --output-sync --keep-going test-servers test-others
+
+test-servers: .venv/for-test
+	$(BIN)/pytest tests/servers
+
+test-others: .venv/for-test
+	$(BIN)/pytest --ignore=tests/servers
 
 # Without the tests that start Ray or a server.
 quick: check
