@@ -18,6 +18,7 @@ from hybridray.model.objects import UObject
 from hybridray.model.text import to_bytes, to_text
 from hybridray.model.types import ID, DataType, Feature
 from hybridray.model.values import Kind
+from hybridray.objects.ahead import AheadReader
 from hybridray.objects.blob import Blob, BlobReader
 from hybridray.objects.places import places
 from hybridray.objects.storage import Storage
@@ -212,6 +213,7 @@ def _identities(row: dict[bytes, bytes]) -> list[bytes]:
 
 def decoded(feature: Feature, ids: Sequence[bytes], bodies: Values, reader: BlobReader) -> list[Any]:
     if feature.is_blob:
+        reader.expect(bodies)
         return [body and Blob(reader, id, body) for id, body in zip(ids, bodies, strict=True)]
     return _decoded(feature, bodies)
 
@@ -238,7 +240,7 @@ class Pages:
         as_of: int | None = None,
     ) -> None:
         self.data_type = data_type
-        self.readers = readers or partial(BlobReader, storage, data_type.name)
+        self.readers = readers or partial(AheadReader, storage, data_type.name)
         self._storage = storage
         self._metastore = storage.metastore
         self._filter = filter
