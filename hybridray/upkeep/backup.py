@@ -26,7 +26,11 @@ from hybridray.upkeep import mirror, replica
 from hybridray.upkeep.copying import Copier, Failure
 from hybridray.upkeep.snapshots import Whole, read_page
 
-RECORDS = ("_workflows", "_runs")  # hybridray's own collections that users would miss
+# The features of hybridray's own collections that users would miss.
+RECORDS = {
+    "_workflows": ("key", "result", "run", "signature", "state", "trial", "used"),
+    "_runs": ("detail", "summary"),
+}
 FIRST_OBJECTS, PAGE_CELLS = 16, 32_768
 COMMIT_BYTES = 256 << 20
 TRIES = 5
@@ -87,11 +91,11 @@ class _Backup:
         source, target = self._source.metastore, self._target.metastore
         for collection in list(self._types()):
             self._collection(collection)
-        for place in sorted(source.features(()) | target.features(())):
-            if place[0] in RECORDS:
-                for _, page in mirror.corrections(source, target, mirror.Span(*place)):
+        for collection, features in RECORDS.items():
+            for feature in features:
+                for _, page in mirror.corrections(source, target, mirror.Span(collection, feature)):
                     if page:
-                        target.write(place[0], {place[1]: page})
+                        target.write(collection, {feature: page})
         return self._report
 
     def _types(self) -> dict[str, DataType]:

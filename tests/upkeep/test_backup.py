@@ -10,6 +10,7 @@ from hybridray.stores.packs import PackStore
 from hybridray.stores.sqlite import SQLiteMetastore
 from hybridray.upkeep import backup, snapshots
 from hybridray.upkeep.copying import Copier
+from tests.formats import sample
 from tests.kills import killed_at
 from tests.upkeep.test_compact import EXPECTED, STORES, blob, contents, make, on_disk
 
@@ -54,6 +55,21 @@ def test_the_copy_stands_alone(original, copy, tmp_path, folder):
         versions = [row.value.read() for row in warehouse["wide"].cells("v", all_versions=True)]
         assert versions == [blob(6000, 1), blob(6000, 0)]
         assert warehouse["wide"][warehouse["wide"].put({"v": b"new"})]["v"].store == "cold"
+
+
+def test_workflows_and_the_records_of_runs_are_copied(original, copy):
+    original["things"].extract("size", lambda blob: blob.size, in_process=True)
+    sample.workflow(original).run(sample.SERIES)
+    original.workflow("unpinned", [abs, sample.peak], signature=hr.similarity.Haar(), threshold=1).run(
+        sample.SERIES
+    )
+    original.close()
+    with hr.open(original.path) as warehouse:
+        warehouse.backup(copy)
+        kept = {place for place in warehouse._storage.metastore.features(()) if place[0] in backup.RECORDS}
+    with hr.open(copy) as warehouse:
+        assert len(kept) == 9 and kept <= warehouse._storage.metastore.features(())
+        assert sample.workflow(warehouse).run(sample.SERIES).reused
 
 
 def test_a_second_one_copies_only_what_has_changed(original, copy):
