@@ -39,10 +39,12 @@ def to_dataset(storage: Storage, selection: Selection, options: JobOptions) -> D
     slots = max(1, sum(node.slots for node in nodes_for(options)))
     splits = planner.plan(storage, Request(selection, options.strategy, slots, options.splits)).splits
     if not splits:
-        return ray.data.from_arrow(to_table(selection.data_type, selection.inputs, []))  # type: ignore[no-any-return]
+        return ray.data.from_arrow(to_table(selection.data_type, selection.inputs, []))
     home = cluster.this_node()
     job = Job(storage.location, home, start_planner(home), os.urandom(8))  # its actors end with the dataset
-    return read_datasource(CollectionDatasource(job, selection, splits), override_num_blocks=len(splits))
+    source = CollectionDatasource(job, selection, splits)
+    dataset: Dataset = read_datasource(source, override_num_blocks=len(splits))
+    return dataset
 
 
 class CollectionDatasource(Datasource):

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 
 import ray
-from ray._raylet import GcsClient
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+from ray._raylet import GcsClient  # type: ignore[attr-defined]
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
 
 from hybridray.actors.placing import needs_of
 from hybridray.errors import JobFailed

@@ -120,7 +120,8 @@ class ReferencedBucket(Listing):
         except BaseException:
             self.close()
             raise
-        self._listed, self._latest = chain([first], listed), first
+        self._listed = chain([first], listed)
+        self._latest: Listed = first
 
     def __iter__(self) -> Iterator[bytes]:
         for listed in self._listed:

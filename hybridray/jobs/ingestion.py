@@ -37,7 +37,7 @@ class Ingestion:
 
     def __call__(self, slot: Slot, task: Task) -> tuple[Tally, list[Changed]]:
         """Also returns the files that this node does not see as the driver did, for the driver to store."""
-        source, unlike = self.order.source, []
+        source, unlike = self.order.source, list[Changed]()
         if isinstance(source, Path) and not FolderSource(source).is_here():
             raise JobFailed(
                 f"node {slot.node} does not see {source}. Mount it on every node, or leave out --cluster"
