@@ -1,15 +1,15 @@
 """A slot's part of `extract`: calling the function on the objects of one split."""
 
-import signal
 import time
 import traceback
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hybridray.errors import HybridRayError, Invalid, JobFailed, Unavailable
+from hybridray.errors import Invalid, JobFailed, Unavailable
 from hybridray.jobs import costs, derivations
 from hybridray.jobs.extractor import Extractor
+from hybridray.jobs.faults import cause_of, raise_if_told_to_stop
 from hybridray.jobs.fetching import BATCH_BYTES, LOCAL_BATCH_BYTES, Fetcher, batches, blobs_of
 from hybridray.jobs.planner import Split
 from hybridray.jobs.reports import SplitRun
@@ -185,7 +185,7 @@ class _Run:
         try:
             return None if self._task.verdict else self._job.extractor.call
         except BaseException as error:
-            _raise_if_told_to_stop(error)
+            raise_if_told_to_stop(error)
             raise JobFailed(f"the extractor could not be built:\n{_traceback(error)}") from error
 
     def _compute(self, call: Any, batch: _Batch) -> None:
@@ -205,7 +205,7 @@ class _Run:
                 try:
                     value = call(*arguments)
                 except BaseException as error:  # a panic in a Rust library is no `Exception`
-                    _raise_if_told_to_stop(error)
+                    raise_if_told_to_stop(error)
                     self._fail(subject, error)
                 else:
                     self._settle(subject, value)
@@ -215,7 +215,7 @@ class _Run:
         try:
             found = _one_each(call(*columns), len(subjects))
         except BaseException as error:
-            _raise_if_told_to_stop(error)
+            raise_if_told_to_stop(error)
             if len(subjects) > 1 and not self._fetcher.outage:
                 return False
             self._fail(subjects[0], error)
@@ -248,8 +248,7 @@ class _Run:
         if self._fetcher.outage:
             raise self._fetcher.outage
         outcome, id = self._outcome, to_text(subject[0])
-        cause = str(error) if isinstance(error, HybridRayError) else f"{type(error).__name__}: {error}"
-        outcome.census.errors[id] = self._results.fail(subject, cause.removesuffix(": "))
+        outcome.census.errors[id] = self._results.fail(subject, cause_of(error))
         outcome.traceback = outcome.traceback or f"On {id!r}:\n{_traceback(error)}"
         self._failures += 1
         if self._failures == TRIAL and not (self._task.proven or outcome.computed):
@@ -274,14 +273,6 @@ def _one_each(returned: Any, count: int) -> list[Any]:
     if len(found := list(returned)) != count:
         raise Invalid(f"the batch function returned {len(found)} results for {count} objects")
     return found
-
-
-def _raise_if_told_to_stop(error: BaseException) -> None:
-    """Ray answers SIGTERM, as from a node that shuts down, by raising SystemExit in whatever code runs."""
-    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
-    frames = traceback.walk_tb(error.__traceback__)
-    if isinstance(error, KeyboardInterrupt) or any(frame.f_code is handler for frame, _ in frames):
-        raise error
 
 
 def _traceback(error: BaseException) -> str:

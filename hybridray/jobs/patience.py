@@ -14,7 +14,8 @@ LONGEST_PAUSE = 5.0
 class Patience:
     """Pauses grow while nothing succeeds, until the job gives up."""
 
-    def __init__(self) -> None:
+    def __init__(self, aftermath: str = "What was done is kept, and a rerun does the rest") -> None:
+        self._aftermath = aftermath
         self._resume_at = 0.0
         self.succeeded()
 
@@ -30,7 +31,7 @@ class Patience:
         if isinstance(lost.error, LeaseLost) or (
             now - self._since > OUTAGE_SECONDS and self._tries >= LEAST_TRIES
         ):
-            raise JobFailed(f"{lost.cause}. What was done is kept, and a rerun does the rest") from lost.error
+            raise JobFailed(f"{lost.cause}. {self._aftermath}") from lost.error
         self._resume_at = now + min(LONGEST_PAUSE, (now - self._since) / 2)
         return first
 

@@ -2,12 +2,12 @@
 
 import os
 import reprlib
-import signal
 import traceback
 from collections.abc import Iterable
 from typing import Any
 
-from hybridray.errors import HybridRayError, JobFailed, WrongType
+from hybridray.errors import JobFailed, WrongType
+from hybridray.jobs.faults import cause_of, raise_if_told_to_stop
 
 FAULTS = BaseException  # a panic in a Rust library is no `Exception`
 
@@ -17,19 +17,6 @@ _SHORT.maxstring = _SHORT.maxother = 200
 
 def shown(key: object) -> str:
     return _SHORT.repr(key)
-
-
-def cause_of(error: BaseException) -> str:
-    cause = str(error) if isinstance(error, HybridRayError) else f"{type(error).__name__}: {error}"
-    return cause.removesuffix(": ")[:1000]
-
-
-def raise_if_told_to_stop(error: BaseException) -> None:
-    """Ray answers SIGTERM, as from a node that shuts down, by raising SystemExit in whatever code runs."""
-    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
-    frames = traceback.walk_tb(error.__traceback__)
-    if isinstance(error, KeyboardInterrupt) or any(frame.f_code is handler for frame, _ in frames):
-        raise error
 
 
 def failure(role: str, subject: str, error: BaseException) -> JobFailed:

@@ -9,11 +9,12 @@ from typing import Any
 
 from hybridray.errors import JobFailed
 from hybridray.jobs import costs
+from hybridray.jobs.faults import cause_of, raise_if_told_to_stop
 from hybridray.jobs.fetching import Fetcher, batches, blobs_of
 from hybridray.jobs.planner import Split
 from hybridray.jobs.reports import SplitRun
 from hybridray.jobs.slots import Slot
-from hybridray.mapreduce.failures import FAULTS, cause_of, failure, raise_if_told_to_stop
+from hybridray.mapreduce.failures import FAULTS, failure
 from hybridray.mapreduce.form import Sink
 from hybridray.mapreduce.shuffle import SpillFile
 from hybridray.mapreduce.tasks import Attempt, Gatherer, Outcome, Setup, Stream

@@ -35,7 +35,7 @@ class Scheduler:
     ) -> None:
         self._slots, self._job, self._deliver, self._progress = slots, job, deliver, progress
         self._recipe = job.setup.recipe
-        self._patience = Patience()
+        self._patience = Patience("The job has stopped, and changed nothing")
         self._tasks: dict[Place, MapTask] = {}
         self._waiting_maps: deque[MapTask] = deque()
         self._waiting_shares: deque[tuple[Place, Share]] = deque()
@@ -148,11 +148,8 @@ class Scheduler:
 
     def _lost(self, task: MapTask | ReduceTask, lost: Lost) -> None:
         if not lost.worker_died:
-            try:
-                if self._patience.lost(lost):
-                    self._progress.say(f"{lost.cause}; trying again")
-            except JobFailed:  # which promises, as for `extract`, that what was done is kept
-                raise JobFailed(f"{lost.cause}. The job has stopped, and changed nothing") from lost.error
+            if self._patience.lost(lost):
+                self._progress.say(f"{lost.cause}; trying again")
             self._again(task)
         elif isinstance(task, ReduceTask):
             self._count_loss("reducer", task.place, f"a reducer failed: {lost.cause}")
