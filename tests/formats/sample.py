@@ -26,8 +26,8 @@ CREATE FeatureType Scan Blob STORE large;
 CREATE DataType Person (name String) KEY (name);
 CREATE DataType Dropped (x Blob);
 CREATE DataType Thing (
-    number Integer, day DateTime, ratio Double, flag Boolean, link Link, url URL, vector Vector, matrix Matrix,
-    scan Scan, title String VERSIONS 3, views Map<Integer> TTL 300000 DAYS
+    number Integer, day DateTime, ratio Double, flag Boolean, link Link, url URL, vector Vector,
+    matrix Matrix, scan Scan, title String VERSIONS 3, views Map<Integer> TTL 300000 DAYS
 ) KEY (number, day)
 """
 FILES = {"empty": b"", "tiny.txt": b"tiny", "a/small": b"s" * 500, os.fsdecode(b"large\xff"): b"l" * 2000}
