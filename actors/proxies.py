@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -34,8 +35,8 @@ class Line:
 
     def send(self, method: str, *arguments: Any) -> Any:
         try:
-            self.adaptor = self.adaptor or ray.get(self.planner.adaptor.remote(self.node))
-            result = ray.get(getattr(self.adaptor, method).remote(*arguments))
+            self.adaptor = self.adaptor or _awaited(self.planner.adaptor.remote(self.node))
+            result = _awaited(getattr(self.adaptor, method).remote(*arguments))
         except RayTaskError:
             raise
         except RayError as error:
@@ -44,6 +45,13 @@ class Line:
         if isinstance(result, Raised):
             raise result.error
         return result
+
+
+def _awaited(reply: Any) -> Any:
+    """In a task's main thread `ray.get` lends out its CPU, and Ray would start more slots than a node has."""
+    return (
+        reply.future().result() if threading.current_thread() is threading.main_thread() else ray.get(reply)
+    )
 
 
 class Lines:

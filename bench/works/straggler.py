@@ -7,8 +7,10 @@ import logging
 import os
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
 import hybridray as hr
 from bench.clusters import numbers
@@ -23,8 +25,10 @@ SLOWNESS, VARIABLE = (1, 1, 1, 4), "BENCH_SLOWNESS"
 def run(harness: Harness) -> Iterator[Row]:
     if harness.wants("hybridray"):
         count = round(OBJECTS * harness.options.scale)
-        seconds = call(f"{__name__}:measure", harness.kept / "straggler", count, harness.options.repeat)
-        ideal = count * SECONDS_EACH / sum(1 / each for each in SLOWNESS)
+        seconds, speed = call(
+            f"{__name__}:measure", harness.kept / "straggler", count, harness.options.repeat
+        )
+        ideal = count / speed
         yield Row(
             "time over the ideal, emulated", 100 * (seconds / ideal - 1), "%", Target(most=15), seconds, ideal
         )
@@ -35,7 +39,8 @@ def paced(blob: hr.Blob) -> int:
     return numbers.number(blob)
 
 
-def measure(folder: Path, count: int, repeats: int) -> float:
+def measure(folder: Path, count: int, repeats: int) -> tuple[float, float]:
+    """The job's seconds, and the objects a second that the nodes' waits alone would allow."""
     import ray
     from ray.cluster_utils import Cluster
 
@@ -49,4 +54,5 @@ def measure(folder: Path, count: int, repeats: int) -> float:
         objects.extract("warm", paced, limit=count // 4, progress=False)
         reports = [objects.extract(f"n{n}", paced, progress=False) for n in range(repeats)]
         numbers.check(objects, "n0", reports[0].computed, count)
-    return median(report.seconds for report in reports)
+    waits = [timeit(partial(time.sleep, SECONDS_EACH * each), number=25) / 25 for each in SLOWNESS]
+    return median(report.seconds for report in reports), sum(1 / wait for wait in waits)

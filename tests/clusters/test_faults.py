@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import psutil
 import pytest
 
 import hybridray as hr
+from hybridray.cli.html.run import lanes
 from hybridray.jobs import ingestion
 from tests.clusters.head import wait_until
 
@@ -74,6 +76,12 @@ def test_a_worker_an_adaptor_the_planner_and_a_node_die_in_turn(stored, ray_clus
     called = list(map(int, calls.read_text().split()))
     assert [done & set(called[position:]) for done, position in seen] == [set()] * 4
     assert max(Counter(called).values()) <= 2
+
+
+def test_a_slot_that_waits_for_an_adaptor_keeps_its_cpu(stored, node):
+    splits = stored(FILES).extract("n", lambda blob: time.sleep(0.05), splits=30).splits
+    lanes_of = {name: len(rows) for name, rows in lanes(splits).items()}
+    assert lanes_of.pop(node.node_id[-8:], 1) == 1 and max(lanes_of.values()) <= 2
 
 
 def test_ingest_through_slots_equals_a_plain_one(warehouse, folder, node, monkeypatch):
