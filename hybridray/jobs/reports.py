@@ -8,7 +8,7 @@ class SplitRun:
     """One finished task. Times are seconds, and `started` counts from the start of the job."""
 
     node: str
-    objects: int
+    objects: int  # none, in a reducer
     stores: dict[str, int]  # bytes in each
     predicted: float
     started: float

@@ -81,8 +81,7 @@ class MapReduce:
                 stack.callback(target.end)
                 target.begin()
                 _prove(spill, slots)
-                scheduler, report = self._run(setup, slots, target, progress, summary.started)
-            _record(report, summary, detail)
+                scheduler, report = self._run(setup, slots, target, progress, summary, detail)
             form = form_of(self.recipe, Freezer(scheduler.classes()))
             confirm(metastore, lease.id)
             target.commit(form, lease.id)
@@ -105,7 +104,13 @@ class MapReduce:
         return Output(given.output, given.mode, name)
 
     def _run(
-        self, setup: Setup, slots: Slots, target: Target, progress: Phases, started: int
+        self,
+        setup: Setup,
+        slots: Slots,
+        target: Target,
+        progress: Phases,
+        summary: history.Summary,
+        detail: history.Detail,
     ) -> tuple[Scheduler, MapReduceReport]:
         recipe, options, selection = self.recipe, self.options, self.selection
         nodes, count = slots.size()
@@ -120,20 +125,25 @@ class MapReduce:
             f"{counted(plan.objects, 'object')} in {counted(len(plan.splits), 'split')}, {where(slots)}"
         )
         progress.begin(plan.objects)
-        partitions = int(recipe.reducers or 2 * max(1, count)) if recipe.partition == "hash" else 0
-        job = Mapping(setup, selection.data_type, selection.inputs, partitions, cost_key, started)
+        expected = count or min(len(plan.splits) + 1, 32)  # slots, on a cluster that has yet to start any
+        partitions = int(recipe.reducers or 2 * expected) if recipe.partition == "hash" else 0
+        job = Mapping(setup, selection.data_type, selection.inputs, partitions, cost_key, summary.started)
         reader = Reader(setup.spill, slots.home, slots.ask, Traffic())
         scheduler = Scheduler(
             slots, job, lambda place, done: target.take(place, done.written, reader), progress
         )
-        scheduler.run(plan.splits)
+        try:
+            scheduler.run(plan.splits)
+        finally:
+            report = _report(scheduler, setup.spill, max(nodes, slots.size()[0]))
+            _record(report, scheduler, summary, detail)
         timings: defaultdict[str, list[Timing]] = defaultdict(list)
         for outcome in scheduler.maps.values():
             for key, timed in outcome.timings.items():
                 timings[key] += timed
         with suppress(Unavailable):
             costs.update(self.storage, timings)
-        return scheduler, _report(scheduler, setup.spill, max(nodes, slots.size()[0]))
+        return scheduler, report
 
     def _weighed(self) -> tuple[str, ...]:
         """The features whose sizes the plan counts: those that can be large, blobs first."""
@@ -164,9 +174,12 @@ def _prove(spill: Spill, slots: Slots) -> None:
         raise JobFailed("; ".join(faults) + ". Mount it on every node, or spill to 'local'")
 
 
-def _record(report: MapReduceReport, summary: history.Summary, detail: history.Detail) -> None:
+def _record(
+    report: MapReduceReport, scheduler: Scheduler, summary: history.Summary, detail: history.Detail
+) -> None:
     summary.counts = {"mapped": report.mapped, "failed": report.failed}
-    detail.splits, detail.errors = report.splits, report.errors
+    detail.splits = report.splits + [each.run for each in scheduler.reduces.values() if each.run]
+    detail.errors = report.errors
     detail.spilled = {
         "spilled to local disks": report.local_bytes,
         "spilled to the shared file system": report.shared_bytes,

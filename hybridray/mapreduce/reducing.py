@@ -7,11 +7,13 @@ from itertools import accumulate
 from typing import Any
 
 from hybridray.errors import JobFailed
+from hybridray.jobs.reports import SplitRun
 from hybridray.jobs.slots import Slot
 from hybridray.mapreduce.recipe import FAN_IN
 from hybridray.mapreduce.runs import Run, Share
 from hybridray.mapreduce.shuffle import READ_BYTES, InputLost
 from hybridray.mapreduce.tasks import Attempt, Outcome, Setup
+from hybridray.model import cells
 
 LEAST_FAN_IN = 4
 LEAST_MERGED_BYTES = 8 << 20
@@ -27,6 +29,7 @@ class ReduceTask:
 @dataclass(frozen=True)
 class Reducing:
     setup: Setup
+    started: int
 
     @property
     def modules(self) -> Sequence[str]:
@@ -34,7 +37,7 @@ class Reducing:
 
     def __call__(self, slot: Slot, task: ReduceTask) -> Outcome:
         """A reducer that loses its input ends at once, and frees its slot for the maps to run again."""
-        attempt = None
+        attempt, began = None, cells.now()
         try:
             with Attempt.begun(self.setup, slot) as attempt:
                 self._reduce(attempt, task)
@@ -42,6 +45,8 @@ class Reducing:
             if not attempt or not attempt.reader.lost:
                 raise
             return Outcome(traffic=attempt.outcome.traffic, lost=attempt.reader.lost)
+        times = (began - self.started) / 1e6, (cells.now() - began) / 1e6
+        attempt.outcome.run = SplitRun(slot.node, 0, {}, 0, *times, 0, 0)
         return attempt.outcome
 
     def _reduce(self, attempt: Attempt, task: ReduceTask) -> None:

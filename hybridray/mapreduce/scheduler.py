@@ -91,7 +91,9 @@ class Scheduler:
             self._slots.start(self._job, task, task.split.hosts)
         elif self._waiting_shares and len(self.maps) == len(self._tasks):
             place, share = self._waiting_shares.popleft()
-            self._reducing = self._reducing or Reducing(replace(self._job.setup, classes=self.classes()))
+            self._reducing = self._reducing or Reducing(
+                replace(self._job.setup, classes=self.classes()), self._job.started
+            )
             runs = share.of(self._sorted_runs().get(share.partition, []))
             self._slots.start(self._reducing, ReduceTask(place, share, runs))
         else:

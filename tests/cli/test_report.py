@@ -46,12 +46,17 @@ def test_the_page_shows_each_split_and_failure_with_markup_as_text(run, stored):
     assert not any({"src", "href"} & set(attributes) for _, attributes in page.tags)
 
 
-def test_map_reduce_shows_its_maps_and_where_it_spilled(run, stored):
+def test_map_reduce_shows_its_tasks_and_where_it_spilled(run, stored):
     files = stored({"a": b"x", "b": b"yy"})
-    files.map_reduce(lambda file: [(file["size"], 1)], lambda size, ones: [(size, sum(ones))], **QUIET)
-    texts = Page(run("report", "warehouse").out.strip()).texts
-    assert {"map/reduce on files", "Spilled to local disks", "Passed between nodes"} <= set(texts)
-    assert any("2 mapped" in text for text in texts)
+    files.map_reduce(lambda file: [(file.id, 1)], lambda id, ones: [(id, sum(ones))], reducers=1, **QUIET)
+    page = Page(run("report", "warehouse").out.strip())
+    assert {"map/reduce on files", "Spilled to local disks", "Passed between nodes"} <= set(page.texts)
+    assert [[tag for tag, _ in page.tags].count(tag) for tag in ("g", "circle")] == [3, 2]
+
+    with pytest.raises(hr.JobFailed):
+        files.map_reduce(lambda file: [(file.id, 1)], lambda id, ones: 1 / 0, **QUIET)
+    text = " ".join(Page(run("report", "warehouse").out.strip()).texts)
+    assert "Failed after" in text and "2 mapped" in text
 
 
 def test_a_failed_run_is_kept_with_its_cause(run, stored):
