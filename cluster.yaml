@@ -21,7 +21,8 @@ available_node_types:
     node_config:
       InstanceType: m6i.xlarge
       ImageId: &image ami-REPLACE # Ubuntu 24.04 for amd64, in your region
-      # Its role needs your bucket and, on the head, the rights to start and end instances.
+      # Its role needs your bucket and, on the head, the rights to start and end instances and
+      # iam:PassRole on the workers' role.
       IamInstanceProfile: { Name: hybridray-head }
       MetadataOptions: { HttpTokens: required }
       BlockDeviceMappings:
@@ -47,11 +48,14 @@ file_mounts:
   ~/hybridray/constraints.txt: constraints.txt
 
 setup_commands:
-  - sudo apt-get update -q && sudo apt-get install -qy python3-venv
+  - cloud-init status --wait || true
+  - sudo apt-get update -q && sudo apt-get -o DPkg::Lock::Timeout=300 install -qy python3-venv
   - python3 -m venv ~/venv
   - >-
     ~/venv/bin/pip install -q --constraint ~/hybridray/constraints.txt
     "$(ls -t ~/hybridray/dist/hybridray-*.whl | head -1)[cluster,postgresql,s3]"
+  # pip would pass over a changed wheel of the same version.
+  - ~/venv/bin/pip install -q --force-reinstall --no-deps "$(ls -t ~/hybridray/dist/hybridray-*.whl | head -1)"
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
   - sudo install -d -o ubuntu /mnt/spill
 
@@ -78,4 +82,7 @@ head_start_ray_commands:
 
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  # Large blobs pass through temporary files.
+  - >-
+    ulimit -n 65536; TMPDIR=/mnt/spill RAY_TMPDIR=/tmp ray start --address=$RAY_HEAD_IP:6379
+    --disable-usage-stats

@@ -36,7 +36,9 @@ class Adaptor:
         """`home` reaches an embedded metastore that is on another node."""
         try:
             with self._opening:
-                storage = self._storage = self._storage or Storage(location, home)
+                if not self._storage or self._storage.location != location:  # after a cancelled task's call
+                    self._storage = Storage(location, home)
+                storage = self._storage
             return getattr(self, "_" + method)(storage, *arguments)
         except HybridRayError as error:
             return Raised(error)
@@ -90,6 +92,7 @@ class Uploads:
                 self._files[key] = tempfile.TemporaryFile()  # noqa: SIM115
             self._files[key].write(chunk)
         except OSError as error:
+            self._files.pop(key, None)  # which frees its room
             raise Unavailable(
                 f"cannot hold a large blob in {tempfile.gettempdir()}: {error.strerror}"
             ) from error

@@ -157,7 +157,8 @@ class RaySlots:
     def _free_nodes(self) -> list[Node]:
         """Those with a free slot, the emptiest first."""
         busy = Counter(started.node for started in self._running.values())
-        free = [node for node in self._nodes if busy[node.id] < node.slots]
+        anywhere = busy[None] if self._options.slots_per_node else 0  # the task that asked for a first node
+        free = [node for node in self._nodes if busy[node.id] + anywhere < node.slots]
         return sorted(free, key=lambda node: busy[node.id] / node.slots)
 
     def _node_for(self, hosts: Sequence[str]) -> Node | None:

@@ -12,7 +12,8 @@ from hybridray.errors import JobFailed
 from hybridray.jobs.options import JobOptions
 
 REMINDER_SECONDS = 60.0
-HOPELESS_SECONDS = 30.0  # with no autoscaler, somebody may be starting the nodes by hand
+REFUSED_SECONDS = 30.0  # of the autoscaler saying that it has no such node
+UNTOLD_SECONDS = 600.0  # with none that says, since nodes may be started by hand, or by Ray's older one
 
 
 class Wait:
@@ -24,9 +25,9 @@ class Wait:
 
     def note(self, has_slots: bool) -> None:
         now = time.monotonic()
-        if has_slots or not self._is_infeasible():
+        if has_slots or (patience := self._patience()) is None:
             self._hopeful_at = now
-        elif now > self._hopeful_at + HOPELESS_SECONDS:
+        elif now > self._hopeful_at + patience:
             raise self.refusal()
         if not has_slots and now > self._remind_at:
             self._remind_at = now + REMINDER_SECONDS
@@ -37,11 +38,13 @@ class Wait:
             f"no node can give a slot {needs_of(self._options)}, and the cluster has none to start that can"
         )
 
-    def _is_infeasible(self) -> bool:
-        """As the autoscaler sees it. Ray runs one that starts nothing on a cluster of fixed nodes."""
+    def _patience(self) -> float | None:
+        """None while an autoscaler means to start a node."""
         status = GcsClient(ray.get_runtime_context().gcs_address).get_cluster_status(timeout_s=30)
-        refused = GetClusterStatusReply.FromString(status).autoscaling_state.infeasible_resource_requests
+        if not (state := GetClusterStatusReply.FromString(status).autoscaling_state).autoscaler_state_version:
+            return UNTOLD_SECONDS
         options = self._options
         needs = {"CPU": 1 if options.num_cpus is None else options.num_cpus, "GPU": options.num_gpus}
         ours = {name: need for name, need in (needs | {"memory": options.memory}).items() if need}
-        return any(dict(request.resources_bundle) == ours for request in refused)
+        refused = [dict(request.resources_bundle) for request in state.infeasible_resource_requests]
+        return REFUSED_SECONDS if ours in refused else None

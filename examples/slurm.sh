@@ -10,10 +10,10 @@
 #SBATCH --time=4:00:00
 set -euo pipefail
 
-head=$(hostname)
-export RAY_ADDRESS=$head:$((20000 + SLURM_JOB_ID % 10000))
+head=$SLURMD_NODENAME
+RAY_ADDRESS=$(hostname):$((20000 + SLURM_JOB_ID % 10000))
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
-export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+export RAY_ADDRESS RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 
 wait_for_nodes() {
     timeout 300 python -c '

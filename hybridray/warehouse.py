@@ -75,7 +75,7 @@ class Warehouse:
         with self._opening.writer() as writer, Progress("ingest", "files", progress) as shown:
             if not cluster:
                 return Ingest(writer, order).run(shown)
-            options = JobOptions(progress=progress)
+            options = JobOptions(progress=False)  # the driver counts the files itself
             return ingest_on_cluster(writer, order, shown, lambda: open_slots(self._storage, options, shown))
 
     def load(

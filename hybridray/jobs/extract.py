@@ -14,7 +14,7 @@ from hybridray.jobs.planner import Plan, Request
 from hybridray.jobs.reports import ExtractReport
 from hybridray.jobs.scheduler import Hopeless, Scheduler
 from hybridray.jobs.selection import Census, Selection
-from hybridray.jobs.slots import Slots, where
+from hybridray.jobs.slots import SLOTS_TO_COME, Slots, where
 from hybridray.model import cells
 from hybridray.objects.lease import Lease
 from hybridray.objects.storage import Storage
@@ -75,7 +75,7 @@ class Extract:
             Request(
                 selection,
                 options.strategy,
-                max(1, count),
+                count or SLOTS_TO_COME,
                 options.splits,
                 cost_key,
                 self.extractor.deterministic,

@@ -22,10 +22,12 @@ TASK_FILES = 8192
 FIRST_SHARE = 1 / 64  # of those. Tasks grow from here, so that a small source also reaches many slots
 GROWTH = 1.1
 
+Entry = tuple[Changed, Listed]
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    files: list[tuple[Changed, Listed]]
+    files: list[Entry]
     resumed: bool = False  # whether an attempt may have stored some without reporting them
 
 
@@ -35,9 +37,10 @@ class Ingestion:
     lease: bytes
     modules: Sequence[str] = ()
 
-    def __call__(self, slot: Slot, task: Task) -> tuple[Tally, list[Changed]]:
-        """Also returns the files that this node does not see as the driver did, for the driver to store."""
-        source, unlike = self.order.source, list[Changed]()
+    def __call__(self, slot: Slot, task: Task) -> tuple[Tally, list[Entry]]:
+        """Also returns what the driver must store: files that look different from here, and those whose
+        object came from another source, since only the driver can tell whether that is still there."""
+        source, unlike = self.order.source, list[Entry]()
         if isinstance(source, Path) and not FolderSource(source).is_here():
             raise JobFailed(
                 f"node {slot.node} does not see {source}. Mount it on every node, or leave out --cluster"
@@ -47,14 +50,14 @@ class Ingestion:
         def alike() -> Iterator[Changed]:
             stored = ingest.known([file.id for file, _ in task.files]) if task.resumed else {}
             for file, listed in task.files:
-                if ingest.listing.revisit(file.path, listed):
+                is_ours = not file.known or file.known.source in (None, ingest.listing.source)
+                if (is_ours or self.order.replace) and ingest.listing.revisit(file.path, listed):
                     yield file._replace(known=stored.get(file.id, file.known))
                 else:
-                    unlike.append(file)
+                    unlike.append((file, listed))
 
         with closing(Ingest(Writer(slot.storage, self.lease), self.order)) as ingest:
             ingest.store(alike())
-        slot.advance(len(task.files))
         return ingest.report, unlike
 
 
@@ -63,7 +66,7 @@ def ingest_on_cluster(
 ) -> IngestReport:
     """The slots are opened only once there is work for them."""
     with closing(Ingest(writer, order)) as ingest:
-        tasks = _tasks(ingest)
+        tasks = _tasks(ingest, progress)
         if first := next(tasks, None):
             with closing(open_slots()) as slots:
                 progress.say(f"storing files {where(slots)}")
@@ -71,10 +74,10 @@ def ingest_on_cluster(
     return ingest.finished()
 
 
-def _tasks(ingest: Ingest) -> Iterator[Task]:
-    files: list[tuple[Changed, Listed]] = []
+def _tasks(ingest: Ingest, progress: Progress) -> Iterator[Task]:
+    files: list[Entry] = []
     size, share = 0, FIRST_SHARE
-    for file in ingest.changed(lambda seen: None):
+    for file in ingest.changed(lambda _: progress.update(_done(ingest.report))):
         try:
             files.append((file, listed := ingest.listing.describe(file.path)))
         except OSError as error:
@@ -88,6 +91,10 @@ def _tasks(ingest: Ingest) -> Iterator[Task]:
         yield Task(files)
 
 
+def _done(tally: Tally) -> int:
+    return tally.added + tally.updated + tally.unchanged
+
+
 def _run(ingest: Ingest, job: Ingestion, tasks: Iterator[Task], slots: Slots, progress: Progress) -> None:
     again, patience, running = deque[Task](), Patience(), 0
     while True:
@@ -99,6 +106,7 @@ def _run(ingest: Ingest, job: Ingestion, tasks: Iterator[Task], slots: Slots, pr
             running += 1
         if not running:
             return
+        progress.update(_done(ingest.report))
         for task, result in slots.finished():
             running -= 1
             if isinstance(result, Lost):
@@ -114,4 +122,10 @@ def _run(ingest: Ingest, job: Ingestion, tasks: Iterator[Task], slots: Slots, pr
                 tally.added, tally.unchanged = tally.added + earlier, tally.unchanged - earlier
             ingest.report.add(tally)
             if unlike:
-                ingest.store(unlike)
+                ingest.store(_revisited(ingest, unlike))
+
+
+def _revisited(ingest: Ingest, entries: list[Entry]) -> Iterator[Changed]:
+    for file, listed in entries:
+        ingest.listing.revisit(file.path, listed)
+        yield file

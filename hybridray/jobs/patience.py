@@ -21,13 +21,14 @@ class Patience:
 
     def succeeded(self) -> None:
         self._since: float | None = None
-        self._tries = 0
+        self._tries, self._next_try = 0, 0.0
 
     def lost(self, lost: Lost) -> bool:
         """Returns whether this is the start of an outage."""
         now, first = time.monotonic(), self._since is None
         self._since = now if self._since is None else self._since
-        self._tries += 1
+        if now >= self._next_try:  # all the tasks of a lost node are one try
+            self._tries, self._next_try = self._tries + 1, now + OUTAGE_SECONDS / 20
         if isinstance(lost.error, LeaseLost) or (
             now - self._since > OUTAGE_SECONDS and self._tries >= LEAST_TRIES
         ):

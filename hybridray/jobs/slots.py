@@ -11,6 +11,8 @@ from hybridray.objects.storage import Storage
 from hybridray.progress import counted
 from hybridray.stores.backends import SQLITE, back_end
 
+SLOTS_TO_COME = 64  # what a job plans for on a cluster that has yet to start any
+
 
 class Ask(Protocol):
     def __call__(self, node: str, function: Callable[..., Any], /, *arguments: Any) -> Any:

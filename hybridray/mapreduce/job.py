@@ -13,7 +13,7 @@ from hybridray.jobs import costs, history
 from hybridray.jobs.options import JobOptions
 from hybridray.jobs.planner import Request
 from hybridray.jobs.selection import Selection
-from hybridray.jobs.slots import Lost, Slots, where
+from hybridray.jobs.slots import SLOTS_TO_COME, Lost, Slots, where
 from hybridray.mapreduce import leftovers
 from hybridray.mapreduce.freezer import Freezer
 from hybridray.mapreduce.into import Into
@@ -114,19 +114,17 @@ class MapReduce:
     ) -> tuple[Scheduler, MapReduceReport]:
         recipe, options, selection = self.recipe, self.options, self.selection
         nodes, count = slots.size()
+        count = count or SLOTS_TO_COME
         cost_key = costs.function_key(
             f"mapper {recipe.modules[:1]} {getattr(recipe.mapper, '__qualname__', '')}"
         )
         weighed = replace(selection, inputs=self._weighed(), needs_inputs=False)
-        plan = slots.plan(
-            Request(weighed, options.strategy, max(1, count), options.splits, cost_key, nodes=nodes)
-        )
+        plan = slots.plan(Request(weighed, options.strategy, count, options.splits, cost_key, nodes=nodes))
         progress.say(
             f"{counted(plan.objects, 'object')} in {counted(len(plan.splits), 'split')}, {where(slots)}"
         )
         progress.begin(plan.objects)
-        expected = count or min(len(plan.splits) + 1, 32)  # slots, on a cluster that has yet to start any
-        partitions = int(recipe.reducers or 2 * expected) if recipe.partition == "hash" else 0
+        partitions = int(recipe.reducers or 2 * count) if recipe.partition == "hash" else 0
         job = Mapping(setup, selection.data_type, selection.inputs, partitions, cost_key, summary.started)
         reader = Reader(setup.spill, slots.home, slots.ask, Traffic())
         scheduler = Scheduler(

@@ -84,6 +84,13 @@ def test_a_slot_that_waits_for_an_adaptor_keeps_its_cpu(stored, node):
     assert lanes_of.pop(node.node_id[-8:], 1) == 1 and max(lanes_of.values()) <= 2
 
 
+@pytest.mark.timeout(60, func_only=True)
+def test_a_cluster_of_fixed_nodes_says_what_it_lacks(stored, ray_cluster, monkeypatch):
+    monkeypatch.setattr("hybridray.actors.waiting.UNTOLD_SECONDS", 0)
+    with pytest.raises(hr.JobFailed, match="no node can give a slot num_gpus=7"):
+        stored(FILES).extract("n", len, num_gpus=7)
+
+
 def test_ingest_through_slots_equals_a_plain_one(warehouse, folder, node, monkeypatch):
     monkeypatch.setattr(ingestion, "TASK_FILES", 640)
     contents = FILES | {"empty": b"", os.fsdecode(b"a/\xff"): b"x", "large": os.urandom(11 << 20)}
@@ -104,8 +111,8 @@ def test_ingest_through_slots_equals_a_plain_one(warehouse, folder, node, monkey
 def test_a_node_that_does_not_see_the_folder_is_named(warehouse, folder, ray_cluster, monkeypatch):
     source, tasks = folder(FILES), ingestion._tasks
 
-    def unmounted(ingest):
-        listed = list(tasks(ingest))
+    def unmounted(*arguments):
+        listed = list(tasks(*arguments))
         source.rename(source.with_name("elsewhere"))
         return iter(listed)
 

@@ -136,7 +136,7 @@ def test_two_jobs_at_once_keep_their_work_when_stopped_or_killed(head, submit, n
 
 def test_what_cannot_run_says_why(head, submit, numbers, warehouse):
     script = (
-        "from hybridray.actors import waiting; waiting.HOPELESS_SECONDS = 1; import hybridray as hr; "
+        "from hybridray.actors import waiting; waiting.REFUSED_SECONDS = 1; import hybridray as hr; "
         f"hr.open({str(warehouse.path)!r})['files'].extract('n', len, num_gpus=1, progress=False)"
     )
     submit("gpu", "python", "-c", script)

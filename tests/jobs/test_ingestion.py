@@ -59,3 +59,18 @@ def test_the_driver_stores_what_a_node_sees_otherwise(ingest, warehouse, monkeyp
 
     monkeypatch.setattr(Ingestion, "__call__", on_another_disk)
     assert (ingest().added, contents(warehouse)) == (300, FILES)
+
+
+def test_only_the_driver_judges_whether_another_source_is_gone(ingest, warehouse, folder, monkeypatch):
+    other, call = folder({"000": FILES["000"]}, "other"), Ingestion.__call__
+    warehouse.ingest("files", other)
+
+    def without_that_disk(job, slot, task):
+        away = other.rename(other.with_name("away"))
+        try:
+            return call(job, slot, task)
+        finally:
+            away.rename(other)
+
+    monkeypatch.setattr(Ingestion, "__call__", without_that_disk)
+    assert (ingest().unchanged, warehouse["files"]["000"]["source"]) == (1, str(other))

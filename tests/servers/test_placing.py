@@ -86,10 +86,10 @@ def test_a_changed_object_is_reported(warehouse, upload, client, prefix):
 
 
 @pytest.mark.parametrize("cluster", [False, True])
-def test_a_bucket_is_copied(warehouse, upload, request, cluster):
+def test_a_bucket_is_copied(warehouse, s3, upload, request, cluster):
     if cluster:
         request.getfixturevalue("ray_cluster")
-    url = upload(OBJECTS)
+    url = f"{upload(OBJECTS)}?endpoint={s3.environment['AWS_ENDPOINT_URL_S3']}"  # slots lack the variable
     warehouse.ingest("referenced", url, copy=False)
     assert extracted(warehouse["referenced"]).computed == 5
     reports = [warehouse.ingest(name, url, cluster=cluster) for name in ("files", "referenced", "files")]
@@ -117,7 +117,7 @@ def test_an_object_that_changes_after_it_was_listed_is_not_copied(warehouse, upl
 def test_a_wrong_bucket_or_prefix_changes_nothing(warehouse, s3, prefix):
     with pytest.raises(hr.NotFound, match="there are no objects under"):
         warehouse.ingest("files", f"{s3.url}/{prefix}", copy=False)
-    with pytest.raises(hr.Unavailable, match=r"cannot list the referenced bucket.*NoSuchBucket"):
+    with pytest.raises(hr.Unavailable, match=r"cannot list the bucket.*NoSuchBucket"):
         warehouse.ingest("files", f"{s3.url}-typo", copy=False)
     assert list(warehouse) == []
 
