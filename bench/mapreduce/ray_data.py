@@ -40,10 +40,9 @@ def counted_words() -> Candidates:
 def _counting(mapper: Mapper) -> Candidates:
     _start()
     return {
-        f"{n} blocks {s.value} {c}": partial(_count, mapper, n, s, c)
-        for n in (2, 8)
-        for s in (ShuffleStrategy.HASH_SHUFFLE, ShuffleStrategy.SORT_SHUFFLE_PULL_BASED)
-        for c in (True,)
+        f"{blocks} blocks, {strategy.value}": partial(_count, mapper, blocks, strategy)
+        for blocks in (CORES, 4 * CORES)
+        for strategy in (ShuffleStrategy.HASH_SHUFFLE, ShuffleStrategy.SORT_SHUFFLE_PULL_BASED)
     }
 
 
@@ -56,7 +55,7 @@ def _sort(blocks: int, polars: bool, trial: Trial) -> Answer:
     return validated(folder)
 
 
-def _count(mapper: Mapper, blocks: int, strategy, c, trial: Trial) -> Answer:
+def _count(mapper: Mapper, blocks: int, strategy: ShuffleStrategy, trial: Trial) -> Answer:
     ray.data.DataContext.get_current().shuffle_strategy = strategy
     with trial.timed():
         paths = ray.data.from_arrow(pa.table({"path": trial.files.paths()}), override_num_blocks=blocks)
