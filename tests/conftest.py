@@ -14,7 +14,7 @@ os.environ.update(
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
     AWS_EC2_METADATA_DISABLED="true",
-    AWS_ENDPOINT_URL="http://127.0.0.1:9",  # for a worker that was started before it could be told of a server
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",  # for a worker that has not been told of a server
     DO_NOT_TRACK="1",
 )
 os.environ.pop("RAY_ADDRESS", None)

@@ -38,12 +38,10 @@ def counted_words() -> Candidates:
 
 
 def _counting(mapper: Mapper) -> Candidates:
+    """Its hash shuffle takes twice as long as its sort."""
     _start()
-    return {
-        f"{blocks} blocks, {strategy.value}": partial(_count, mapper, blocks, strategy)
-        for blocks in (CORES, 4 * CORES)
-        for strategy in (ShuffleStrategy.HASH_SHUFFLE, ShuffleStrategy.SORT_SHUFFLE_PULL_BASED)
-    }
+    ray.data.DataContext.get_current().shuffle_strategy = ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
+    return {f"{blocks} blocks": partial(_count, mapper, blocks) for blocks in (CORES, 4 * CORES)}
 
 
 def _sort(blocks: int, polars: bool, trial: Trial) -> Answer:
@@ -55,8 +53,7 @@ def _sort(blocks: int, polars: bool, trial: Trial) -> Answer:
     return validated(folder)
 
 
-def _count(mapper: Mapper, blocks: int, strategy: ShuffleStrategy, trial: Trial) -> Answer:
-    ray.data.DataContext.get_current().shuffle_strategy = strategy
+def _count(mapper: Mapper, blocks: int, trial: Trial) -> Answer:
     with trial.timed():
         paths = ray.data.from_arrow(pa.table({"path": trial.files.paths()}), override_num_blocks=blocks)
         pairs = paths.map_batches(partial(_summed_pairs, mapper), batch_size=None, batch_format="pyarrow")

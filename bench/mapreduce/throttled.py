@@ -44,6 +44,7 @@ def _start(limit: str) -> Candidates:
     cluster.add_node(**node)
     hook = {"worker_process_setup_hook": "bench.mapreduce.throttled.install"}
     ray.init(address=cluster.address, runtime_env=hook, logging_level=logging.ERROR)
+    atexit.register(ray.shutdown)  # first, or the cluster refuses to stop
     return {mode: partial(sorted_records, mode=mode) for mode in ("local", "shared")}
 
 

@@ -3,8 +3,9 @@
 import heapq
 import pickle
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby, repeat
+from itertools import chain, groupby, islice, repeat
 from operator import itemgetter, length_hint
 from typing import Any
 
@@ -21,6 +22,7 @@ from hybridray.mapreduce.shuffle import Packed, SpillFile
 
 # Roughly the bytes that Python spends on each, beside their contents.
 _KEY, _INTEGER, _VALUE = 250, 16, 64
+_TALLY_PAIRS, _TALLY_KEY = 4096, 64  # pairs at a time, and the length of the longest key
 
 Group = tuple[bytes, int, Key, list[Any]]  # a key's code, the number of its run, the key, and some values
 
@@ -79,19 +81,38 @@ class Pairs:
 
 
 class _Sorter:
-    """Groups values in a dict, so that only distinct keys are checked, encoded and sorted."""
+    """Groups values in a dict, so that only distinct keys are checked, encoded and sorted.
+
+    Many jobs count. If there is a combiner, pairs of a short string and 1 are only tallied until it runs.
+    """
 
     def __init__(self, recipe: Recipe, freezer: Freezer, file: SpillFile, partitions: int) -> None:
         self._recipe, self._freezer, self._file, self._partitions = recipe, freezer, file, partitions
         self._groups: dict[Key, list[Any]] = {}
+        self._untallied: list[str] = []
+        self._ones = Counter[Any]()
         self._room = recipe.buffer
         self._key_bytes = 0
         self._runs: list[Run] = []
 
     def add(self, outputs: Iterable[Any]) -> None:
+        outputs = iter(outputs)
+        while self._add_some(islice(outputs, _TALLY_PAIRS)):
+            if len(self._untallied) >= _TALLY_PAIRS:
+                self._tally()
+                if self._room < 0:
+                    self._room = self._make_room()
+
+    def _add_some(self, outputs: Iterable[Any]) -> bool:
+        """Returns whether there were any."""
         groups, freeze, room = self._groups, self._freezer.freeze, self._room
+        pair = nothing = object()
+        one, note = 1 if self._recipe.combiner else nothing, self._untallied.append
         for pair in outputs:
             key, value = pair if type(pair) is tuple and len(pair) == 2 else _pair(pair)
+            if value is one and type(key) is str and len(key) <= _TALLY_KEY:
+                note(key)
+                continue
             if type(value) is int:
                 room -= _INTEGER
             else:
@@ -106,6 +127,14 @@ class _Sorter:
             if room < 0:
                 room = self._make_room()
         self._room = room
+        return pair is not nothing
+
+    def _tally(self) -> None:
+        """Each pair costs a little room too, since a combiner need not shrink them."""
+        known = len(self._ones)
+        self._ones.update(self._untallied)
+        self._room -= (len(self._ones) - known) * (_KEY + _TALLY_KEY) + 2 * len(self._untallied)
+        self._untallied.clear()
 
     def finish(self) -> list[Run]:
         self._combine()
@@ -127,12 +156,19 @@ class _Sorter:
         if not (combiner := self._recipe.combiner):
             return
         freeze, thawed = self._freezer.freeze, self._freezer.thawed
+        self._tally()
+        for word in self._ones.keys() - self._groups.keys():
+            self._groups[word] = []
+            self._key_bytes += _key_bytes(word)
         for key, values in self._groups.items():
-            if len(values) == 1:
+            if len(values) + (ones := self._ones.pop(key, 0)) <= 1:
+                values += [1] * ones
                 continue
             combined = []
             try:
-                for same, value in map(_pair, pairs_from(combiner(key, thawed(values)))):
+                for same, value in map(
+                    _pair, pairs_from(combiner(key, chain(thawed(values), repeat(1, ones))))
+                ):
                     if same is not key and code_of(plain(same)) != code_of(key):
                         raise Invalid(f"it must yield the key that it was given, not {shown(same)}")
                     combined.append(freeze(value))
