@@ -139,6 +139,15 @@ def test_workers_serve_the_next_job_unless_they_have_died_or_would_start_otherwi
     assert set(workers().values()) == {"3"}
 
 
+@pytest.mark.parametrize("own", [None, "glibc.malloc.arena_max=2"])
+def test_workers_ask_for_huge_pages_unless_the_user_tunes_malloc(numbers, monkeypatch, own):
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    if own:
+        monkeypatch.setenv("GLIBC_TUNABLES", own)
+    numbers.extract("tuning", lambda blob: os.environ["GLIBC_TUNABLES"])
+    assert {each["tuning"] for each in numbers} == {own or "glibc.malloc.hugetlb=1"}
+
+
 def test_a_worker_that_cannot_start_is_no_fault_of_an_object(numbers, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "no number")
     with pytest.raises(hr.JobFailed, match="worker process cannot start"):
