@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from hybridray.errors import Corrupt, Invalid
-from hybridray.ingest.files.annotations.record import body_of, origins_of, record_in
+from hybridray.ingest.files.moves import annotations
 from hybridray.ingest.files.moves.families import (
     DATA_CELL,
     HEAD_CELL,
@@ -23,7 +23,7 @@ from hybridray.ingest.files.moves.families import (
 from hybridray.ingest.files.moves.results import CarriedResults
 from hybridray.model import cells, ids
 from hybridray.model.cells import HEAD
-from hybridray.model.types import BUILT_IN_TYPES, HISTORY, ORIGINS, PARENT, DataType
+from hybridray.model.types import BUILT_IN_TYPES, HISTORY, PARENT, DataType
 from hybridray.objects.read.blob import Blob, BlobReader, Superseded
 from hybridray.objects.read.children import link_to, parent_of
 from hybridray.objects.read.inventory import blob_in
@@ -34,6 +34,7 @@ from hybridray.stores.blobstore import Unreadable
 COMMIT_BYTES = 32 << 20
 ATTEMPTS = 5  # a commit is also refused if `compact` has just erased the tombstone that it read
 EVER = -(2**63)
+_CLEARED = b""  # in a row, a cell to delete
 _OVERTAKEN = "another writer changed the new object meanwhile"
 
 
@@ -136,7 +137,10 @@ class Carrier:
                 and not (there and cells.written_at(there) > move.outdated and is_label(data_type, name, new))
             ):
                 row[name, column] = cell
-        return row if move.is_whole else row | _origins(data_type, row, old, new)
+        if move.is_whole:
+            return row
+        row |= annotations.origins(data_type, row, old, new)
+        return row | dict.fromkeys(annotations.cleared(data_type, old, new), _CLEARED)
 
     def _give_children(
         self,
@@ -181,15 +185,17 @@ class Carrier:
                 continue
             head = row.get(HEAD_CELL) or heads[move.new] or b""
             try:
-                copies = {key: self._copied(data_type, move, key, cell, head) for key, cell in row.items()}
+                copies = {
+                    key: self._copied(data_type, move, key, cell, head) for key, cell in row.items() if cell
+                }
             except (Corrupt, Invalid, Superseded, Unreadable) as error:
                 self.faults[move.root] = str(error)
                 yield move
                 continue
             self.given.add(move.root)
             moves[move.new] = move
-            for (name, column), copy in copies.items():
-                written[name].append((move.new, column, copy))
+            for name, column in row:
+                written[name].append((move.new, column, copies.get((name, column))))
             if (size := size + sum(map(bytes_held, copies.values()))) > COMMIT_BYTES:
                 yield from flush()
                 written, moves, size = defaultdict(list), {}, 0
@@ -224,16 +230,6 @@ def _of_child(parents: DataType, move: Move, id: bytes) -> Move:
     new = move.new + id[len(move.old) :]
     bodies = {"path": b"s" + new, PARENT: link_to(parents.name, move.new)}
     return move._replace(old=id, new=new, is_whole=False, bodies=bodies, former_data=b"")
-
-
-def _origins(data_type: DataType, given: Row, old: Row, new: Row) -> Row:
-    """An ingest without `sidecars` or `folder_as` carries their values, which a later one must renew."""
-    if not (record := old.get(key := (ORIGINS, b""))):
-        return {}
-    bodies = {data_type.stored_feature(name): cells.body_of(cell) for (name, _), cell in given.items()}
-    carried = origins_of(bodies, record_in(cells.body_of(record)))
-    own = record_in(cells.body_of(new[key])) if key in new else {}
-    return {key: cells.start_of(record) + body} if carried and (body := body_of(own | carried)) else {}
 
 
 def _versions(old: Row, new: Row) -> Row:

@@ -314,6 +314,25 @@ def test_annotations_follow_the_place_and_corrections_the_file(dump):
     )
 
 
+@pytest.mark.parametrize("at_the_move", [{"sidecars": "txt", "folder_as": "kind"}, {}])
+@pytest.mark.parametrize("prune", [True, False])
+def test_a_cleared_annotation_stays_cleared_until_its_origin_changes(dump, at_the_move, prune):
+    def seen():
+        assert not dump.prune(sidecars="txt", folder_as="kind").errors
+        return {each.id: (each["txt"], each["kind"]) for each in dump.files}
+
+    dump.write({"cat/a.jpg": b"a", "cat/a.txt": b"wrong", "cat/b.jpg": b"b", "cat/b.txt": b"bad"})
+    for id in seen():
+        dump.files.put({"txt": None, "kind": None}, id)
+    dump.move("cat/a.jpg", "cat/c.jpg", "cat/a.txt", "cat/c.txt", "cat/b.jpg", "dog/b.jpg")
+    dump.remove("cat/b.txt")
+    dump.write({"dog/b.txt": b"better"})
+    dump.ingest(prune=prune, include="*.jpg", **at_the_move)
+    assert seen() == {"cat/c.jpg": (None, None), "dog/b.jpg": ("better", "dog")}
+    dump.write({"cat/c.txt": b"right"})
+    assert seen()["cat/c.jpg"] == ("right", None)
+
+
 def test_links_follow(dump, warehouse):
     dump.fill(ABC).files.expand("letters", letters, in_process=True)
     child = next(iter(warehouse["letters"])).id
