@@ -160,7 +160,9 @@ def _redefined(storage: Storage, data_type: DataType, wanted: Definition, if_cha
         raise Invalid(f"the results in {name!r} are of another type, so they cannot be kept")
     own = back if back and _fits(old, back) else wanted
     stamps = tuple(dict.fromkeys(derivation_in(own).stamps + derivation_in(old).stamps))
-    kept = derived.under(_merged(old, own), replace(new, stamps=stamps, recipe=derivation_in(own).recipe))
+    recipe = derivation_in(own).recipe
+    recipe = recipe and recipe.after(FeatureRecipe(scopes=derivation_in(old).scopes))  # for kept results
+    kept = derived.under(_merged(old, own), replace(new, stamps=stamps, recipe=recipe))
     return derived.adopting(_with_room(storage, data_type, name), kept)
 
 

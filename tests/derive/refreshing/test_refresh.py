@@ -139,6 +139,15 @@ def test_a_trial_of_an_edit_leaves_the_feature_its_objects(files, warehouse, lat
     assert done(files) == ["000", "001", "003", "new"]
 
 
+@pytest.mark.parametrize(
+    ("choice", "expected"), [("keep", ["000", "001", "003", "new"]), ("recompute", ["000"])]
+)
+def test_an_edit_takes_over_the_objects_whose_results_it_keeps(files, later, programs, choice, expected):
+    files.extract("n", number, where="path != '002'")
+    files.extract("n", programs.module("def f(blob): return 9").f, if_changed=choice, prefix="000")
+    assert (later().problems, done(files)) == ({}, expected)
+
+
 def test_a_trial_of_an_edited_expander_leaves_it_its_parents(files, later, programs):
     files.expand("digits", digits, in_process=True)
     twice = programs.module("def f(blob): yield from [b'a', b'b']").f
