@@ -1,1 +1,1 @@
-"""Four whole pipelines with real models, each as a program for every engine."""
+"""Four whole pipelines with real models, and one with none, each as a program for every engine."""

@@ -46,6 +46,7 @@ _OUR_FEATURES = {
     "documents": {"text": "text", "vector": "vector"},
     "video": {"time": "time", "label": "label"},
     "sound": {"time": "start", "text": "text"},
+    "colours": {"label": "label"},
 }
 
 
@@ -72,7 +73,7 @@ def _pixeltable(pipeline: Pipeline, store: str) -> Rows:
         return [
             {"path": row["path"], **row["resnet"]} for row in table.select(table.path, table.resnet).collect()
         ]
-    view = pxt.get_table(f"{store}/parts")
+    view = pxt.get_table(f"{store}/{'files' if pipeline.name == 'colours' else 'parts'}")
     columns = {
         name: view.frame_attrs["time"] if name not in view.columns() else view[name]
         for name in _OUR_FEATURES[pipeline.name]

@@ -1,4 +1,4 @@
-"""The four pipelines: their files, their models, and where hybridray keeps their results."""
+"""The pipelines: their files, their models, and where hybridray keeps their results."""
 
 import shutil
 import sys
@@ -21,8 +21,8 @@ class Pipeline:
     least_alike: float  # the share of a peer's results that must be the same as ours
 
     def copy(self, seed: int, data: Path, target: Path) -> None:
-        """Each file is generated once, and serves every scale."""
-        if not (kept := data / "pipelines" / self.name / f"{seed}{self.suffix}").exists():
+        """Each file is generated once, and serves every scale and pipeline."""
+        if not (kept := data / "pipelines" / self.suffix[1:] / f"{seed}{self.suffix}").exists():
             if seed % 100 == 0:
                 print(f"generating {kept.parent}", file=sys.stderr)
             kept.parent.mkdir(parents=True, exist_ok=True)
@@ -63,5 +63,6 @@ PIPELINES = {
             "text",
             0.99,
         ),
+        Pipeline("colours", 3000, ".jpg", "bench.photos:photo", {}, "pictures", "label", 1),
     )
 }
