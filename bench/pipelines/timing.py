@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
 from random import Random
+from statistics import median
 
 from bench.harness import Options
 from bench.pipelines.answers import Answers, share_alike, stored
@@ -19,13 +20,17 @@ REPLACEMENTS = 1_000_000  # their first seed
 
 @dataclass
 class Runs:
-    first: float
+    firsts: list[float]
     answers: Answers
     updates: list[float] = field(default_factory=list)
     updated_answers: Answers | None = None
     idle: float | None = None  # a run with nothing to do
     after_kill: float | None = None
     kept_share: float | None = None  # of the results, at the kill
+
+    @property
+    def first(self) -> float:
+        return median(self.firsts)
 
 
 def prepare(pipeline: Pipeline) -> None:
@@ -39,36 +44,49 @@ def prepare(pipeline: Pipeline) -> None:
 
 
 def measure(program: Program, options: Options, scratch: Path) -> Runs:
-    pipeline, engine = program.pipeline, program.engine
-    count = max(1, round(pipeline.count * options.scale))
-
-    def folder(name: str, count: int) -> Path:
-        (path := scratch / name).mkdir()
-        for seed in range(count):
-            pipeline.copy(seed, options.data, path / f"{seed}{pipeline.suffix}")
-        return path
-
-    def store(name: str) -> str:
-        return f"{pipeline.name}_{name}" if engine == "pixeltable" else str(scratch / f"{name}.store")
-
-    source, few = folder("source", count), folder("few", WARM_UP_FILES)
+    pipeline, engine, count = program.pipeline, program.engine, _count(program.pipeline, options)
+    source, store = _folder(pipeline, options, scratch / "source", count), _store(program, scratch, "first")
+    few = _folder(pipeline, options, scratch / "few", WARM_UP_FILES)
     _as_in_a_shell(options.data, scratch)
-    program.run(few, store("warm_up"))
-    runs = Runs(program.run(source, store("first")), stored(engine, pipeline, store("first")))
+    program.run(few, _store(program, scratch, "warm_up"))
+    runs = Runs([program.run(source, store)], stored(engine, pipeline, store))
     if engine == "hybridray":
-        kept = program.kill_at(ceil(KILLED_AT * len(runs.answers)), source, store("killed"))
-        runs.kept_share, runs.after_kill = kept / len(runs.answers), program.run(source, store("killed"))
-        if share_alike(runs.answers, stored(engine, pipeline, store("killed"))) < 0.99:
+        killed = _store(program, scratch, "killed")
+        kept = program.kill_at(ceil(KILLED_AT * len(runs.answers)), source, killed)
+        runs.kept_share, runs.after_kill = kept / len(runs.answers), program.run(source, killed)
+        if share_alike(runs.answers, stored(engine, pipeline, killed)) < 0.99:
             raise Disagreement(f"the results of {pipeline.name} differ after a kill")
     if engine in UPDATING:
         random, seeds = Random(0), iter(range(REPLACEMENTS, 2 * REPLACEMENTS))
         for _ in range(options.repeat):
             for number in random.sample(range(count), ceil(count / 100)):
                 pipeline.copy(next(seeds), options.data, source / f"{number}{pipeline.suffix}")
-            runs.updates.append(program.run(source, store("first")))
-        runs.idle = program.run(source, store("first"))
-        runs.updated_answers = stored(engine, pipeline, store("first"))
+            runs.updates.append(program.run(source, store))
+        runs.idle = program.run(source, store)
+        runs.updated_answers = stored(engine, pipeline, store)
     return runs
+
+
+def first_run(program: Program, options: Options, scratch: Path) -> float:
+    """One more, into a new store."""
+    _as_in_a_shell(options.data, scratch)
+    source = _folder(program.pipeline, options, scratch / "source", _count(program.pipeline, options))
+    return program.run(source, _store(program, scratch, "again"))
+
+
+def _count(pipeline: Pipeline, options: Options) -> int:
+    return max(1, round(pipeline.count * options.scale))
+
+
+def _folder(pipeline: Pipeline, options: Options, path: Path, count: int) -> Path:
+    path.mkdir()
+    for seed in range(count):
+        pipeline.copy(seed, options.data, path / f"{seed}{pipeline.suffix}")
+    return path
+
+
+def _store(program: Program, scratch: Path, name: str) -> str:
+    return f"{scratch.name}_{name}" if program.engine == "pixeltable" else str(scratch / f"{name}.store")
 
 
 def _as_in_a_shell(data: Path, scratch: Path) -> None:

@@ -1,7 +1,7 @@
 """The steps of four examples that every engine can do, as whole programs, from their start to their exit.
 
-The first run is timed once, and an update is a median. Daft's and Ray Data's programs keep no record of
-their files, so their first run stands for their update. Pixeltable's server is already running.
+Times are medians, but for the first runs of the two slower peers. Daft's and Ray Data's programs keep no
+record of their files, so their first run stands for their update. Pixeltable's server is already running.
 BENCH_PIPELINES=video,sound chooses among the pipelines.
 """
 
@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 from string import Template
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from bench.harness import Harness
 from bench.pipelines.answers import share_alike
@@ -40,18 +41,27 @@ def run(harness: Harness) -> Iterator[Row]:
             engines.remove("pixeltable")
         for name in names if engines else ():
             call("bench.pipelines.timing:prepare", pipeline := PIPELINES[name])
-            yield from rows(pipeline, {each: _measure(harness, Program(each, pipeline)) for each in engines})
+            yield from rows(pipeline, _race(harness, pipeline, engines))
 
 
-def _measure(harness: Harness, program: Program) -> Runs:
-    title = f"{program.pipeline.name} on {program.engine}"
-    print(title, file=sys.stderr)
-    with TemporaryDirectory(dir=harness.kept) as scratch:
-        runs: Runs = call("bench.pipelines.timing:measure", program, harness.options, Path(scratch))
-    figures = {name: value for name, value in vars(runs).items() if not name.endswith("answers")}
-    print(f"{title}: {figures}", file=sys.stderr)
-    harness.measurements.append({"function": title, "results": len(runs.answers), **figures})
+def _race(harness: Harness, pipeline: Pipeline, engines: list[str]) -> dict[str, Runs]:
+    """hybridray and the fastest peer repeat their first runs in turns, since the machine's speed drifts."""
+    runs: dict[str, Runs] = {each: _timed(harness, "measure", Program(each, pipeline)) for each in engines}
+    closest = sorted(runs, key=lambda engine: (engine != OURS, runs[engine].first))[:2]
+    for engine in closest * (harness.options.repeat - 1):
+        runs[engine].firsts.append(_timed(harness, "first_run", Program(engine, pipeline)))
+    for engine, theirs in runs.items():
+        title = f"{pipeline.name} on {engine}"
+        figures = {name: value for name, value in vars(theirs).items() if not name.endswith("answers")}
+        print(f"{title}: {figures}", file=sys.stderr)
+        harness.measurements.append({"function": title, "results": len(theirs.answers), **figures})
     return runs
+
+
+def _timed(harness: Harness, function: str, program: Program) -> Any:
+    print(f"{program.pipeline.name} on {program.engine}", file=sys.stderr)
+    with TemporaryDirectory(dir=harness.kept) as scratch:
+        return call(f"bench.pipelines.timing:{function}", program, harness.options, Path(scratch))
 
 
 def rows(pipeline: Pipeline, runs: Mapping[str, Runs]) -> Iterator[Row]:

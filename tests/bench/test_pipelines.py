@@ -31,9 +31,9 @@ def test_answers_are_alike_only_in_the_same_places_with_the_same_values(changes,
 
 def test_an_update_is_held_to_the_peers_update_or_else_to_its_first_run():
     runs = {
-        "hybridray": Runs(60, ANSWERS, [9, 3, 2], ANSWERS, idle=1, after_kill=12, kept_share=0.9),
-        "daft": Runs(66, ANSWERS),
-        "pixeltable": Runs(54, ANSWERS, [5], ANSWERS),
+        "hybridray": Runs([60], ANSWERS, [9, 3, 2], ANSWERS, idle=1, after_kill=12, kept_share=0.9),
+        "daft": Runs([90, 66, 61], ANSWERS),
+        "pixeltable": Runs([54], ANSWERS, [5], ANSWERS),
     }
     judged = [row for row in rows(PIPELINES["sound"], runs) if row.target]
     assert {row.measure: (round(row.value, 2), row.met) for row in judged} == {
@@ -47,7 +47,7 @@ def test_an_update_is_held_to_the_peers_update_or_else_to_its_first_run():
 
 def test_an_update_with_other_results_is_refused():
     stale = ANSWERS | {("a", 1): ("cow", None)}
-    runs = {"hybridray": Runs(1, ANSWERS, [1], stale), "pixeltable": Runs(1, ANSWERS, [1], ANSWERS)}
+    runs = {"hybridray": Runs([1], ANSWERS, [1], stale), "pixeltable": Runs([1], ANSWERS, [1], ANSWERS)}
     with pytest.raises(Disagreement, match="pixeltable"):
         list(rows(PIPELINES["sound"], runs))
 
