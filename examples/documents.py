@@ -3,8 +3,8 @@
 pip install pypdfium2 onnxruntime 'tokenizers>=1' huggingface-hub
 python examples/documents.py WAREHOUSE PDFS "a question"
 
-The model is MiniLM (90 MB, from the Hugging Face hub). Run it again after the folder has changed, and the
-model sees only the new and edited passages.
+The model is MiniLM (90 MB, from the Hugging Face hub), which knows English. Run it again after the folder has
+changed, and the model sees only the new and edited passages. A scanned page has no text, so it is not found.
 """
 
 import os
@@ -21,11 +21,11 @@ class Embed:
     """Gives a text's vector. Each worker builds it once."""
 
     def __init__(self):
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or else it reports to its maker
         import onnxruntime
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer, Truncation
 
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))  # a worker's share of cores
         self.model = onnxruntime.InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)
@@ -45,15 +45,26 @@ def main(folder, source, question):
         warehouse["documents"].expand("pages", hr.features.pages(dpi=24))  # the pictures are only thumbnails
         warehouse["pages"].expand("passages", hr.features.passages(size=800), inputs="text")
         passages = warehouse["passages"]
+        if len(passages) == 0:
+            sys.exit(f"No PDF in {source} has any text.")
         passages.extract("vector", Embed, inputs="text")
 
         by_word = passages.search("text", question, k=3)
         by_meaning = passages.nearest("vector", like=question, k=3)
         for title, found in ("By word", by_word), ("By meaning", by_meaning):
-            print(title)
+            print(title if found else f"{title}: nothing")
             for id, _ in found:
-                print(f"  {id}  {' '.join(passages[id]['text'].split())[:100]}")
+                file, page, _ = id.rsplit("/", 2)
+                number, text = warehouse["pages"][f"{file}/{page}"]["page"], passages[id]["text"]
+                print(f"  {file}, page {number}: {' '.join(text.split())[:100]}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    try:
+        main(*sys.argv[1:])
+    except hr.HybridRayError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The next run does the rest.")

@@ -4,7 +4,8 @@ pip install av onnxruntime 'tokenizers>=1' huggingface-hub
 python examples/sound.py WAREHOUSE RECORDINGS "some words"
 
 The model is Moonshine (110 MB, from the Hugging Face hub). Films count as recordings too. Run it again after
-the folder has changed, and the model hears only the new and edited clips.
+the folder has changed, and the model hears only the new and edited clips. It hears ten seconds at a time, so
+it can miss a word that lies across two clips.
 """
 
 import os
@@ -26,18 +27,23 @@ def samples(file):
     resampler = av.AudioResampler("flt", "mono", RATE)
     with av.open(file) as sound:
         frames = [each for frame in [*sound.decode(audio=0), None] for each in resampler.resample(frame)]
-    return np.concatenate([frame.to_ndarray()[0] for frame in frames])
+    return np.concatenate([frame.to_ndarray()[0] for frame in frames] or [np.zeros(0, np.float32)])
+
+
+def samples_of_clip(blob):
+    """It has a name so that `hybridray refresh` can find it, as it could not a lambda."""
+    return samples(blob.open())
 
 
 class Transcribe:
     """Gives the text of some samples. Each worker builds it once."""
 
     def __init__(self):
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or else it reports to its maker
         import onnxruntime
         from huggingface_hub import hf_hub_download
         from tokenizers import Tokenizer
 
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))  # a worker's share of cores
         self.encoder, self.decoder = (
@@ -70,11 +76,22 @@ def main(folder, source, words):
         warehouse.ingest("recordings", source, copy=False, prune=True)
         warehouse["recordings"].expand("clips", hr.features.clips(seconds=10))
         clips = warehouse["clips"]
-        clips.extract("text", Transcribe, prepare=lambda blob: samples(blob.open()))
-        for id, _ in clips.search("text", words, k=5):
+        if len(clips) == 0:
+            sys.exit(f"{source} has no sound that can be read.")
+        clips.extract("text", Transcribe, prepare=samples_of_clip)
+        if not (found := clips.search("text", words, k=5)):
+            print("None of these words was heard.")
+        for id, _ in found:
             clip = clips[id]
-            print(f"{clip['parent']} at {clip['start']:.0f} s: {clip['text']}")
+            print(f"{clip['parent'].removeprefix('recordings/')} at {clip['start']:.0f} s: {clip['text']}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    try:
+        main(*sys.argv[1:])
+    except hr.HybridRayError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The next run does the rest.")

@@ -37,11 +37,20 @@ def main(folder, source):
     with hr.open(folder, create=True) as warehouse:
         warehouse.ingest("films", source, copy=False, prune=True)
         warehouse["films"].expand("frames", hr.features.frames(fps=2))
+        if len(warehouse["frames"]) == 0:
+            sys.exit(f"{source} has no film that can be read.")
         warehouse["frames"].extract("label", Label, prepare=hr.Blob.image, batch_size=8)
         counts = "SELECT parent, label, COUNT(*) AS n FROM frames GROUP BY parent, label"
-        for film, label, count in warehouse.execute(f"{counts} ORDER BY parent, n DESC").rows:
-            print(f"{film}  {count:4}  {label}")
+        for film, label, count in warehouse.execute(f"{counts} ORDER BY parent, n DESC, label").rows:
+            print(f"{film.removeprefix('films/')}  {count:4}  {label}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    try:
+        main(*sys.argv[1:])
+    except hr.HybridRayError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Stopped. The next run does the rest.")
