@@ -4,8 +4,7 @@ pip install av onnxruntime 'tokenizers>=1' huggingface-hub
 python examples/sound.py WAREHOUSE RECORDINGS "some words"
 
 The model is Moonshine (110 MB, from the Hugging Face hub). Films count as recordings too. Run it again after
-the folder has changed, and the model hears only the new and edited clips. It hears ten seconds at a time, so
-it can miss a word that lies across two clips.
+the folder has changed, and the model hears only the new and edited clips.
 """
 
 import os
@@ -74,7 +73,8 @@ class Transcribe:
 def main(folder, source, words):
     with hr.open(folder, create=True) as warehouse:
         warehouse.ingest("recordings", source, copy=False, prune=True)
-        warehouse["recordings"].expand("clips", hr.features.clips(seconds=10))
+        in_clips = hr.features.clips(seconds=10, overlap=1.5)  # so that each word is whole in one of them
+        warehouse["recordings"].expand("clips", in_clips)
         clips = warehouse["clips"]
         if len(clips) == 0:
             sys.exit(f"{source} has no sound that can be read.")

@@ -21,10 +21,10 @@ def frames(source: Source, fps: float | None, keyframes: bool) -> Children:
 
 
 @needs("hybridray.features.media.clips")
-def clips(source: Source, seconds: float) -> Children:
+def clips(source: Source, seconds: float, overlap: float) -> Children:
     from hybridray.features.media.clips import clips
 
-    return clips(source, seconds)
+    return clips(source, seconds, overlap)
 
 
 def pages(source: Source, dpi: float) -> Children:

@@ -30,13 +30,17 @@ def frames(fps: float | None = None, *, keyframes: bool = False) -> BuiltInExpan
 
 
 @makes_expander
-def clips(seconds: float = 10) -> BuiltInExpander:
+def clips(seconds: float = 10, overlap: float = 0) -> BuiltInExpander:
     """The sound of a recording or a film as WAV files of this length, with their `start` and `end`.
 
-    They have 16 bits, with the default track's rate and channels, and at most 1 GiB. A clip is shorter at
-    the end, and before a gap or a change of format. A file without sound has no children.
+    Each repeats `overlap` seconds of the one before, so that a word on a cut is whole in one of them. They
+    have 16 bits, with the default track's rate and channels, and at most 1 GiB. A clip is shorter at the
+    end, and before a gap or a change of format. A file without sound has no children.
     """
-    settings = {"seconds": _amount("seconds", seconds, 0.001, 86_400)}
+    seconds, overlap = _amount("seconds", seconds, 0.001, 86_400), _amount("overlap", overlap, 0, 86_400)
+    if overlap >= seconds:
+        raise Invalid(f"overlap must be less than a clip's {seconds:g} seconds, not {overlap:g}")
+    settings = {"seconds": seconds, "overlap": overlap}
     return _built_in(
         expanders.clips, 1, settings, RECORDINGS, {"data": "Blob", "start": "Double", "end": "Double"}
     )

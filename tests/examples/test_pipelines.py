@@ -195,15 +195,15 @@ def test_sound_finds_the_moment_in_the_recording_as_it_is_now(tmp_path, folder, 
     monkeypatch.setattr(sound, "Transcribe", Pitch)
     for pitches in (220, 440), (110, 220, 440):
         sound.main(tmp_path / "w", folder({"a.wav": tones(*pitches)}), "440")
-    assert capsys.readouterr().out.splitlines() == [f"a.wav at {at} s: 440 hertz" for at in (10, 20)]
+    assert capsys.readouterr().out.splitlines() == [f"a.wav at {at} s: 440 hertz" for at in (8, 17, 17, 26)]
 
 
-def test_sound_takes_a_last_clip_of_one_sample(tmp_path, folder, monkeypatch, capsys):
+def test_sound_takes_a_clip_of_one_sample(tmp_path, folder, monkeypatch, capsys):
     monkeypatch.setattr(sound, "Transcribe", Length)
-    sound.main(tmp_path / "w", folder({"a.wav": silence(44_100, 441_001)}), "zebra")
+    sound.main(tmp_path / "w", folder({"a.wav": silence(44_100, 1)}), "zebra")
     assert capsys.readouterr().out == "None of these words was heard.\n"
     with hr.open(tmp_path / "w") as warehouse:
-        assert [clip["text"] for clip in warehouse["clips"].scan(["text"])] == ["160000 samples", "0 samples"]
+        assert [clip["text"] for clip in warehouse["clips"].scan(["text"])] == ["0 samples"]
 
 
 @pytest.mark.slow

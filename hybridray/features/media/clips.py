@@ -23,12 +23,12 @@ _BEGIN_ANYWHERE = {"aac", "ac3", "eac3", "mpeg", "mpegts"}  # even in the middle
 _AMR_PAUSE_BYTES, _AMR_FRAMES_A_SECOND = 7, 50
 
 
-def clips(source: Source, seconds: float) -> Iterator[dict[str, object]]:
+def clips(source: Source, seconds: float, overlap: float) -> Iterator[dict[str, object]]:
     """A clip is named for its first millisecond, less any lead-in, which FFmpeg's versions differ on."""
     with open_recording(source) as recording:
         recording.check_whole()
         millisecond, lead_in = -1, None
-        for start, end, data in _cut(recording, seconds):
+        for start, end, data in _cut(recording, seconds, overlap):
             if lead_in is None:
                 lead_in = start if start < _GAP else 0
             millisecond = max(millisecond + 1, round((start - lead_in) * 1000))
@@ -40,12 +40,12 @@ def clips(source: Source, seconds: float) -> Iterator[dict[str, object]]:
             }
 
 
-def _cut(recording: Recording, seconds: float) -> Iterator[tuple[float, float, bytes]]:
+def _cut(recording: Recording, seconds: float, overlap: float) -> Iterator[tuple[float, float, bytes]]:
     stretch = None
     for time, frame in _sound(recording):
         if stretch is None or not stretch.goes_on_with(time, frame):
             yield from stretch.rest() if stretch else ()
-            stretch = _Stretch(max(0.0, time or 0, stretch.end if stretch else 0), frame, seconds)
+            stretch = _Stretch(max(0.0, time or 0, stretch.end if stretch else 0), frame, seconds, overlap)
         yield from stretch.add(frame)
     yield from stretch.rest() if stretch else ()
 
@@ -90,11 +90,13 @@ def _decode(track: av.AudioStream, packet: av.Packet[Any] | None) -> list[av.Aud
 class _Stretch:
     """Sound of one format, with no gap in it. Ending a clip at a gap keeps its times true to the frames'."""
 
-    def __init__(self, start: float, first: av.AudioFrame, seconds: float) -> None:
+    def __init__(self, start: float, first: av.AudioFrame, seconds: float, overlap: float) -> None:
         self._start, self._format = start, _format_of(first)
         self._rate, self._channels = first.sample_rate, first.layout.nb_channels
         self._sample_bytes = 2 * self._channels
         self._clip_bytes = max(1, round(min(seconds * self._rate, MOST_BYTES))) * self._sample_bytes
+        overlap_bytes = round(overlap * self._rate) * self._sample_bytes
+        self._step_bytes = max(self._clip_bytes - overlap_bytes, self._sample_bytes)
         self._to_pcm = av.AudioResampler("s16")
         self._held, self._given = bytearray(), 0
 
@@ -113,20 +115,21 @@ class _Stretch:
                 f"a clip would have over {MOST_BYTES:,} bytes, which is the limit; ask for fewer seconds"
             )
         while len(self._held) >= self._clip_bytes:
-            yield self._take(self._clip_bytes)
+            yield self._clip(self._clip_bytes)
+            del self._held[: self._step_bytes]
+            self._given += self._step_bytes
 
     def rest(self) -> Iterator[tuple[float, float, bytes]]:
-        if self._held:
-            yield self._take(len(self._held))
+        repeated = self._clip_bytes - self._step_bytes if self._given else 0
+        if len(self._held) > repeated:
+            yield self._clip(len(self._held))
 
-    def _take(self, length: int) -> tuple[float, float, bytes]:
+    def _clip(self, length: int) -> tuple[float, float, bytes]:
         file = io.BytesIO()
         with wave.open(file, "wb") as writer:
             writer.setparams((self._channels, 2, self._rate, 0, "NONE", ""))
             writer.writeframes(self._held[:length])
-        del self._held[:length]
-        self._given += length
-        return self._time(self._given - length), self._time(self._given), file.getvalue()
+        return self._time(self._given), self._time(self._given + length), file.getvalue()
 
     def _time(self, offset: int) -> float:
         return self._start + offset / (self._sample_bytes * self._rate)

@@ -33,6 +33,24 @@ def test_clips_hold_every_sample_once(format, codec, channels):
     assert np.array_equal(np.concatenate(list(map(heard, children))), samples)
 
 
+@pytest.mark.parametrize(
+    ("seconds", "expected"),
+    [(0.2, [(0, 0.2)]), (1, [(0, 1)]), (1.75, [(0, 1), (0.75, 1.75)]), (2, [(0, 1), (0.75, 1.75), (1.5, 2)])],
+)
+def test_overlapping_clips_each_hold_something_new(seconds, expected):
+    samples = tone(seconds, 2)
+    children = list(clips(1, overlap=0.25)(sound(samples, "wav", "pcm_s16le")))
+    assert spans(children) == expected
+    for child, (start, end) in zip(children, expected, strict=True):
+        assert np.array_equal(heard(child), samples[round(start * RATE) : round(end * RATE)])
+
+
+@pytest.mark.parametrize("overlap", [-1, 2, float("nan"), "1"])
+def test_an_overlap_is_shorter_than_its_clip(overlap):
+    with pytest.raises(Invalid, match="overlap must be"):
+        clips(2, overlap)
+
+
 @pytest.mark.parametrize(("format", "codec"), LOSSY)
 def test_an_encoders_lead_in_does_not_shift_the_sound(format, codec):
     samples = tone(2.5, rate=48_000)
