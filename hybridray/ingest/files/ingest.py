@@ -73,7 +73,7 @@ class Ingest:
         self._prefix = order.id_prefix
         self.listing = _listing(self._storage, order, self._passes_over)
         if not is_listed:
-            if order.prune:
+            if order.prune and _has_objects(self._storage, order.collection):
                 refuse_if_empty(order.source, self.listing.name, own_folders(self._storage))
             self.listing.begin()
         self._data_type = _file_type(self._storage, order)
@@ -253,6 +253,11 @@ def _batch_writer(writer: Writer, data_type: DataType, listing: Listing, order: 
     if order.copy:
         return BatchWriter(writer, data_type, listing, order.replace)
     return ReferenceWriter(writer, data_type, listing, order.replace)
+
+
+def _has_objects(storage: Storage, collection: str) -> bool:
+    data_type = storage.catalogue().data_types.get(collection)
+    return data_type is not None and any(page.ids for page in Pages(storage, data_type, []).scan(first=1))
 
 
 def _file_type(storage: Storage, order: Order) -> DataType:

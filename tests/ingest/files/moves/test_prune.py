@@ -45,6 +45,12 @@ def test_an_empty_source_is_refused(dump, left):
     with pytest.raises(Unavailable, match="not mounted"):
         dump.prune()
     assert dump.labels() == LABELS
+    dump.warehouse.execute("DELETE FROM files WHERE size >= 0")
+    assert dump.prune().pruned == []
+
+
+def test_an_empty_source_can_begin_a_collection(warehouse, folder):
+    assert (warehouse.ingest("new", folder({}), prune=True).added, len(warehouse["new"])) == (0, 0)
 
 
 def test_an_empty_mount_point_and_a_dangling_link_are_spared(dump, tmp_path, monkeypatch):
