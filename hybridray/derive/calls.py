@@ -16,7 +16,7 @@ from hybridray.derive.output import Recorder, traceback_of
 from hybridray.engine.split_reader import SplitReader
 from hybridray.engine.work import Slot
 from hybridray.errors import Corrupt
-from hybridray.user_code.exceptions import raise_if_told_to_stop
+from hybridray.user_code.exceptions import cause_of, raise_if_told_to_stop
 
 FIRST_PAUSE = 0.5  # seconds, before a retry
 LONGEST_PAUSE = 30.0
@@ -86,7 +86,7 @@ class Calls:
                 self._function = self._extractor.call
         except BaseException as error:
             raise_if_told_to_stop(error)
-            self.recorder.end(f"the extractor could not be built:\n{traceback_of(error)}")
+            self.recorder.end(f"the extractor could not be built: {cause_of(error)}\n{traceback_of(error)}")
 
     def prepared(self, item: Item) -> Item:
         """In any thread."""

@@ -1,5 +1,6 @@
 """`extract` and `extract_all`, from start to reports."""
 
+import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -203,7 +204,7 @@ class JobRun:
                 self._progress.say(self._of(name, standing.traceback))
             if standing.failed:
                 failed = counted(len(standing.failed), "object")
-                self._progress.say(self._of(name, f"{failed} failed; `errors` lists why"))
+                self._progress.say(self._of(name, f"{failed} failed; {self._how_to_list_errors(name)}"))
         if self._rerun:
             for name, standing in self._standings.items():
                 if standing.fatal:
@@ -244,6 +245,10 @@ class JobRun:
                 earlier = f"{counted(len(census.errors), 'object')} failed in an earlier run"
                 remedy = "to try again, give retry_errors=True or --retry-errors"
                 self._progress.say(self._of(name, f"{earlier}; {remedy}"))
+
+    def _how_to_list_errors(self, name: str) -> str:
+        command = ["hybridray", "errors", str(self._storage.location.folder), self._collection, name]
+        return f"to see why, run: {shlex.join(command)}"
 
     def _of_stale_inputs(self, count: int) -> str:
         inputs = " and ".join(derived_among(self.last.selection.data_type, self._job.inputs))

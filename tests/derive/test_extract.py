@@ -180,7 +180,7 @@ def test_a_class_is_built_once(numbers):
 
     numbers.extract("n", Scale, init={"factor": 2}, splits=5)
     assert (built, column(numbers, "n")[3]) == ([2], 6)
-    with pytest.raises(hr.JobFailed, match=r"(?s)could not be built.*ZeroDivisionError"):
+    with pytest.raises(hr.JobFailed, match=r"(?s)could not be built: ZeroDivisionError.*__init__"):
         numbers.extract("m", Scale, init={"factor": 0})
     assert numbers.errors("m") == {}
 

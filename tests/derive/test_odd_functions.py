@@ -80,3 +80,9 @@ def test_a_printed_report_shows_its_failures(numbers):
     assert str(numbers.extract("n", number)).endswith("failed=0)")
     skipping = numbers.map_reduce(lambda each: [(1 / int(each.id), 1)], skip_errors=True, in_process=True)
     assert "failed=1, errors={'00': 'ZeroDivisionError" in str(skipping.report)
+
+
+def test_a_job_gives_the_command_that_lists_its_failures(numbers, warehouse, capsys):
+    numbers.extract("n", lambda path: 1 / int(path), inputs="path", progress=True)
+    command = f"hybridray errors {warehouse.path} {numbers.name} n"
+    assert f"1 object failed; to see why, run: {command}\n" in capsys.readouterr().err
