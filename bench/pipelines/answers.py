@@ -1,5 +1,6 @@
 """What each engine has stored, in one form, and how much of it is the same."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
@@ -33,6 +34,19 @@ def share_alike(ours: Answers, theirs: Answers) -> float:
     if not ours or ours.keys() != theirs.keys():
         return 0
     return sum(_are_alike(*ours[key], *theirs[key]) for key in ours) / len(ours)
+
+
+def share_by_guessing(answers: Answers) -> float:
+    """That of a program which always gives the commonest label, and no vector."""
+    labels = Counter(label for label, vector in answers.values() if vector is None)
+    return max(labels.values(), default=0) / len(answers)
+
+
+def is_updated(before: Answers, after: Answers, replaced: Answers) -> bool:
+    """Takes the answers of a fresh run on the files that were replaced."""
+    files = {file for file, _ in replaced}
+    untouched = {key: answer for key, answer in before.items() if key[0] not in files}
+    return share_alike(untouched | replaced, after) == 1
 
 
 def _are_alike(text: str | None, vector: Any, other_text: str | None, other_vector: Any) -> bool:

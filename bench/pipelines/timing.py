@@ -1,6 +1,7 @@
 """An engine's runs of one pipeline, in a process of the benchmark's own."""
 
 import os
+import shutil
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
@@ -8,7 +9,7 @@ from random import Random
 from statistics import median
 
 from bench.harness import Options
-from bench.pipelines.answers import Answers, share_alike, stored
+from bench.pipelines.answers import Answers, is_updated, share_alike, stored
 from bench.pipelines.catalogue import Pipeline
 from bench.pipelines.programs import Program
 from bench.trial import Disagreement
@@ -23,7 +24,6 @@ class Runs:
     firsts: list[float]
     answers: Answers
     updates: list[float] = field(default_factory=list)
-    updated_answers: Answers | None = None
     idle: float | None = None  # a run with nothing to do
     after_kill: float | None = None
     kept_share: float | None = None  # of the results, at the kill
@@ -58,12 +58,16 @@ def measure(program: Program, options: Options, scratch: Path) -> Runs:
             raise Disagreement(f"the results of {pipeline.name} differ after a kill")
     if engine in UPDATING:
         random, seeds = Random(0), iter(range(REPLACEMENTS, 2 * REPLACEMENTS))
+        (replaced := scratch / "replaced").mkdir()
         for _ in range(options.repeat):
             for number in random.sample(range(count), ceil(count / 100)):
-                pipeline.copy(next(seeds), options.data, source / f"{number}{pipeline.suffix}")
+                pipeline.copy(next(seeds), options.data, file := source / f"{number}{pipeline.suffix}")
+                shutil.copy(file, replaced)
             runs.updates.append(program.run(source, store))
         runs.idle = program.run(source, store)
-        runs.updated_answers = stored(engine, pipeline, store)
+        program.run(replaced, fresh := _store(program, scratch, "fresh"))
+        if not is_updated(runs.answers, stored(engine, pipeline, store), stored(engine, pipeline, fresh)):
+            raise Disagreement(f"{engine}'s updated results for {pipeline.name} are not those of a fresh run")
     return runs
 
 

@@ -1,7 +1,8 @@
 """The steps of four examples that every engine can do, as whole programs, from their start to their exit.
 
-Times are medians, but for the first runs of the two slower peers. Daft's and Ray Data's programs keep no
-record of their files, so their first run stands for their update. Pixeltable's server is already running.
+Times are medians, but for the first runs of the two slower peers. Daft and Ray Data can skip the rows
+of a checkpoint but do not notice a changed file, so their first run stands for their update. Pixeltable's
+server is already running. No engine copies the files. A peer's lines include cutting files as hybridray does.
 BENCH_PIPELINES=video,sound chooses among the pipelines.
 """
 
@@ -15,7 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from bench.harness import Harness
-from bench.pipelines.answers import share_alike
+from bench.pipelines.answers import share_alike, share_by_guessing
 from bench.pipelines.catalogue import PIPELINES, Pipeline
 from bench.pipelines.programs import Program
 from bench.pipelines.timing import Runs
@@ -25,6 +26,7 @@ from bench.table import Row, Target
 from bench.trial import Disagreement
 
 OURS, ENGINES = "hybridray", ("hybridray", "daft", "ray_data", "pixeltable")
+LATEST_KILL = 0.93  # a later one leaves too little to do to be held to the target
 
 
 def run(harness: Harness) -> Iterator[Row]:
@@ -79,7 +81,7 @@ def rows(pipeline: Pipeline, runs: Mapping[str, Runs]) -> Iterator[Row]:
             f"{name}: time {measure}",
             share,
             "%",
-            Target(most=15),
+            Target(most=15) if ours.kept_share <= LATEST_KILL else None,
             ours.after_kill,
             ours.first,
             "the first run",
@@ -91,9 +93,7 @@ def rows(pipeline: Pipeline, runs: Mapping[str, Runs]) -> Iterator[Row]:
 
 def _compared(pipeline: Pipeline, engine: str, ours: Runs, theirs: Runs) -> Iterator[Row]:
     name, alike = pipeline.name, share_alike(ours.answers, theirs.answers)
-    if ours.updated_answers is not None and theirs.updated_answers is not None:
-        alike = min(alike, share_alike(ours.updated_answers, theirs.updated_answers))
-    if alike < pipeline.least_alike:
+    if alike < max(pipeline.least_alike, (1 + share_by_guessing(ours.answers)) / 2):
         raise Disagreement(f"only {alike:.1%} of {engine}'s results for {name} are the same as ours")
     yield Row(f"{name}: results that are {engine}'s too", 100 * alike, "%")
     yield Row(

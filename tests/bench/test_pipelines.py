@@ -3,7 +3,7 @@ import pytest
 
 import hybridray as hr
 from bench.pipelines import cutting
-from bench.pipelines.answers import share_alike
+from bench.pipelines.answers import is_updated, share_alike
 from bench.pipelines.catalogue import PIPELINES
 from bench.pipelines.programs import lines_of_code
 from bench.pipelines.stories import story
@@ -31,9 +31,9 @@ def test_answers_are_alike_only_in_the_same_places_with_the_same_values(changes,
 
 def test_an_update_is_held_to_the_peers_update_or_else_to_its_first_run():
     runs = {
-        "hybridray": Runs([60], ANSWERS, [9, 3, 2], ANSWERS, idle=1, after_kill=12, kept_share=0.9),
+        "hybridray": Runs([60], ANSWERS, [9, 3, 2], idle=1, after_kill=12, kept_share=0.9),
         "daft": Runs([90, 66, 61], ANSWERS),
-        "pixeltable": Runs([54], ANSWERS, [5], ANSWERS),
+        "pixeltable": Runs([54], ANSWERS, [5]),
     }
     judged = [row for row in rows(PIPELINES["sound"], runs) if row.target]
     assert {row.measure: (round(row.value, 2), row.met) for row in judged} == {
@@ -45,11 +45,18 @@ def test_an_update_is_held_to_the_peers_update_or_else_to_its_first_run():
     }
 
 
-def test_an_update_with_other_results_is_refused():
-    stale = ANSWERS | {("a", 1): ("cow", None)}
-    runs = {"hybridray": Runs([1], ANSWERS, [1], stale), "pixeltable": Runs([1], ANSWERS, [1], ANSWERS)}
-    with pytest.raises(Disagreement, match="pixeltable"):
-        list(rows(PIPELINES["sound"], runs))
+def test_an_update_must_give_a_fresh_runs_answers_for_the_replaced_files():
+    other, replaced = {("b", 0): ("hen", None)}, {("a", 0): ("cow", None)}
+    assert is_updated(ANSWERS | other, other | replaced, replaced)
+    for wrong in ANSWERS | other, ANSWERS | other | replaced, replaced:
+        assert not is_updated(ANSWERS | other, wrong, replaced)
+
+
+def test_a_peer_that_always_gives_the_commonest_label_is_refused():
+    ours = {("a", time): ("cat" if time else "dog", None) for time in range(20)}
+    runs = {"hybridray": Runs([1], ours, [1]), "daft": Runs([1], dict.fromkeys(ours, ("cat", None)))}
+    with pytest.raises(Disagreement, match=r"95\.0% of daft"):
+        list(rows(PIPELINES["video"], runs))
 
 
 def test_the_peers_cut_the_passages_that_the_built_ins_do(tmp_path):

@@ -10,7 +10,8 @@ from bench.pipelines import quick_imports  # noqa: F401
 
 def create(store, kind):
     pxt.create_dir(store)
-    return pxt.create_table(f"{store}/files", {"file": kind, "path": pxt.String, "stamp": pxt.Int})
+    columns = {"file": kind, "path": pxt.String, "stamp": pxt.Int}
+    return pxt.create_table(f"{store}/files", columns, media_validation="on_read")
 
 
 def follow(store, pattern):
