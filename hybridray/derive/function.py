@@ -84,9 +84,10 @@ class Extractor:
     def fingerprint(self) -> str:
         if self.version is not None:
             return f"version {self.version}"
-        function = self.function
-        own = function.version if isinstance(function, BuiltIn) else fingerprint(function, self.init)
-        return own if self.prepare is None else f"{own} after {fingerprint(self.prepare, {})}"
+        function, prepare = self.function, self.prepare
+        is_old = prepare is None and not (self.is_async or self.expands)  # of a kind that version 1 had
+        own = function.version if isinstance(function, BuiltIn) else fingerprint(function, self.init, is_old)
+        return own if prepare is None else f"{own} after {fingerprint(prepare, {}, as_in_version_1=False)}"
 
     @property
     def dependencies(self) -> str:

@@ -7,7 +7,9 @@ import sys
 import pytest
 
 from hybridray.derive.function import Extractor
+from hybridray.user_code.digests import syntax_trees
 from hybridray.user_code.digests.fingerprint import fingerprint
+from hybridray.user_code.digests.outline import outline
 
 MODULE = '''
 import dataclasses, functools, re
@@ -127,6 +129,37 @@ def test_the_digests_that_warehouses_hold_stay_the_same(load):
         "0c00840f6782",
         "0d2b647ca1ac",
     ]
+
+
+ASYNC = """
+import asyncio
+
+async def ask(x):
+    return x + 1
+
+class Client:
+    async def __call__(self, x):
+        return await ask(x)
+
+def wrapper(x):
+    return asyncio.run(ask(x))
+"""
+
+
+def test_what_format_1_lacked_does_not_count_by_instructions_which_differ_in_each_python(load, monkeypatch):
+    def digests():
+        module = load(ASYNC)
+        every = Extractor(module.ask), Extractor(module.Client), Extractor(abs, prepare=module.wrapper)
+        return [outline(module.wrapper), *((each.fingerprint, each.dependencies) for each in every)]
+
+    before, listing = digests(), syntax_trees._listing
+    monkeypatch.setattr(syntax_trees, "_listing", lambda code: f"NEW_OPCODE {listing(code)}")
+    assert digests() == before
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="format version 1 hashed its instructions")
+def test_a_function_with_an_async_helper_keeps_its_stored_digest(load):
+    assert Extractor(load(ASYNC).wrapper).fingerprint == "2a2261693f004cac285e53a8bc1d9001"
 
 
 def test_init_counts(load):

@@ -27,7 +27,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
-from hybridray.user_code.digests.syntax_trees import once_per_code, text_of, within
+from hybridray.user_code.digests.syntax_trees import once_per_code, text_from, text_of, within
 
 _PLAIN = (
     *(Number, str, bytes, type(None), range, slice, PurePath, Enum, UUID, np.generic, np.dtype),
@@ -39,8 +39,8 @@ MUTATORS = {
 }
 
 
-def fingerprint(function: object, init: Mapping[str, object]) -> str:
-    return Describer(module_of(function)).digest((function, init))
+def fingerprint(function: object, init: Mapping[str, object], as_in_version_1: bool = True) -> str:
+    return Describer(module_of(function), as_in_version_1).digest((function, init))
 
 
 def module_of(function: Any) -> str | None:
@@ -61,8 +61,9 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 class Describer:
     """Code from other modules counts by name. Counters and caches that the code changes do not count."""
 
-    def __init__(self, module: str | None) -> None:
-        self._module = module
+    def __init__(self, module: str | None, as_in_version_1: bool = True) -> None:
+        """Format version 1 took an async helper by its instructions, which differ in each Python."""
+        self._module, self._as_in_version_1 = module, as_in_version_1
         self.seen: dict[int, object] = {}
         self._changed: set[str] = set()  # variables, and attributes after a dot
 
@@ -143,6 +144,8 @@ class Describer:
                 captured, ""
             )  # a decorator's closure holds the user's code
         text, loaded, changed = studied(code)
+        if self._as_in_version_1 and code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+            text = text_from(code, None)
         self._changed |= changed
         captured |= {name: function.__globals__[name] for name in loaded if name in function.__globals__}
         defaults = (function.__defaults__, function.__kwdefaults__)

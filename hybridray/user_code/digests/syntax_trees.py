@@ -33,9 +33,7 @@ def once_per_code(study: Callable[[CodeType], Found]) -> Callable[[CodeType], Fo
 
 def text_of(code: CodeType) -> str:
     """Its syntax tree. With no source, as at a prompt, or an edited one, its instructions stand in."""
-    node = _definition(code, source_of(code.co_filename))
-    # Stored fingerprints hold an async function's instructions.
-    return text_from(code, None if isinstance(node, ast.AsyncFunctionDef) else node)
+    return text_from(code, _definition(code, source_of(code.co_filename)))
 
 
 def text_from(code: CodeType, node: ast.AST | None) -> str:
