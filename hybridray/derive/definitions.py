@@ -50,9 +50,15 @@ def define(
     If one is refused, none is defined.
     """
     check_if_changed(if_changed)
+    before = storage.data_type(collection)
     derivations = {
         checked_name("feature", name): Derivation(
-            inputs, each.fingerprint, (_new_stamp(),), each.mimes, each.returns is not None, each.dependencies
+            inputs,
+            each.fingerprint_among(_fingerprints(before, name)),
+            (_new_stamp(),),
+            each.mimes,
+            each.returns is not None,
+            each.dependencies,
         )
         for name, each in extractors.items()
     }
@@ -73,7 +79,7 @@ def define(
             raise Invalid(f"{name!r} of {collection} is computed by `{job}`; give the result another name")
         return _redefined(storage, data_type, wanted, if_changed)
 
-    storage.data_type(collection).needed_for(inputs)
+    before.needed_for(inputs)
     data_type = storage.alter_type(collection, lambda old: reduce(with_one, derivations, old))
     for name, derivation in derivations.items():
         definition = data_type.candidates.get(name) or derived.current(data_type, name)
@@ -129,6 +135,12 @@ def forget_failures(storage: Storage, collection: str, name: str, stamp: str) ->
         return data_type.with_features(_without_failures(derived.current(data_type, name)))
 
     storage.alter_type(collection, change)
+
+
+def _fingerprints(data_type: DataType, name: str) -> list[str]:
+    if not ((feature := data_type.features.get(name)) and (own := feature.derivation)):
+        return []
+    return [own.fingerprint, *(derivation_in(each).fingerprint for each in own.earlier)]
 
 
 def _redefined(storage: Storage, data_type: DataType, wanted: Definition, if_changed: str) -> DataType:

@@ -84,10 +84,17 @@ class Extractor:
     def fingerprint(self) -> str:
         if self.version is not None:
             return f"version {self.version}"
-        function, prepare = self.function, self.prepare
-        is_old = prepare is None and not (self.is_async or self.expands)  # of a kind that version 1 had
-        own = function.version if isinstance(function, BuiltIn) else fingerprint(function, self.init, is_old)
-        return own if prepare is None else f"{own} after {fingerprint(prepare, {}, as_in_version_1=False)}"
+        function = self.function
+        own = function.version if isinstance(function, BuiltIn) else fingerprint(function, self.init)
+        return own if self.prepare is None else f"{own} after {fingerprint(self.prepare, {})}"
+
+    def fingerprint_among(self, stored: Sequence[str]) -> str:
+        """Today's, unless a feature has the one that format version 1 gave this function."""
+        is_plain = self.version is None and self.prepare is None and not isinstance(self.function, BuiltIn)
+        if (today := self.fingerprint) in stored or not (stored and is_plain):
+            return today
+        former = fingerprint(self.function, self.init, as_in_version_1=True)
+        return former if former in stored else today
 
     @property
     def dependencies(self) -> str:
@@ -98,7 +105,7 @@ class Extractor:
 
     def is_that_of(self, derivation: Derivation) -> bool:
         """A derivation with no second digest is taken on trust."""
-        is_same = derivation.fingerprint == self.fingerprint
+        is_same = derivation.fingerprint == self.fingerprint_among([derivation.fingerprint])
         return is_same and derivation.dependencies in ("", self.dependencies)
 
     def watch(self) -> None:

@@ -75,7 +75,7 @@ class _Thorough(Describer):
     """Also follows every module that is not an installed package's, and looks into libraries' objects."""
 
     def __init__(self, value: object) -> None:
-        super().__init__(module_of(value))
+        super().__init__(module_of(value), as_in_version_1=True)
         self._attributes: tuple[str, ...] = ()  # that the function being described may read of a module
 
     def follows(self, module: str | None) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from hybridray.user_code.class_members import declared_members
 from hybridray.user_code.digests.fingerprint import closure_of, is_written
 from hybridray.user_code.modules import is_users, mentions
 
@@ -65,7 +66,7 @@ def members_of(cls: type) -> dict[str, Any]:
     is_plain = is_users(type(cls).__module__) or type(cls).__module__ in ("builtins", "abc")
     members = {
         name: value
-        for name, value in vars(cls).items()
+        for name, value in declared_members(cls).items()
         if is_written(value) or name in ("__call__", "__match_args__") or not is_special(name)
         if is_code(value) or not name.startswith("_" if not is_plain else "_abc_")
         if not inspect.ismemberdescriptor(value)
@@ -77,7 +78,7 @@ def members_of(cls: type) -> dict[str, Any]:
             f"{name} factory": field.default_factory if callable(field.default_factory) else None
             for name, field in fields.items()
         }
-        | {f"{name} default": field.default for name, field in fields.items() if name not in vars(cls)}
+        | {f"{name} default": field.default for name, field in fields.items() if name not in members}
     )
 
 

@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from hybridray.derive.function import Extractor
-from hybridray.user_code.digests import syntax_trees
 from hybridray.user_code.digests.fingerprint import fingerprint
 from hybridray.user_code.digests.outline import outline
 
@@ -137,29 +136,63 @@ import asyncio
 async def ask(x):
     return x + 1
 
-class Client:
-    async def __call__(self, x):
-        return await ask(x)
-
 def wrapper(x):
     return asyncio.run(ask(x))
 """
+CLASSES = """
+import contextlib, dataclasses, enum, typing
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Style:
+    width: int = 1
+
+class Span(typing.NamedTuple):
+    start: int = 2
+
+class Case(enum.Flag):
+    UPPER = 4
+
+    @classmethod
+    def _missing_(cls, value):
+        return 5
+
+class Sized(typing.Protocol):
+    @contextlib.contextmanager
+    def __call__(self):
+        yield 6
+
+subject = [lambda x: (Style, Span, Case, Sized), wrapper]
+"""
 
 
-def test_what_format_1_lacked_does_not_count_by_instructions_which_differ_in_each_python(load, monkeypatch):
-    def digests():
-        module = load(ASYNC)
-        every = Extractor(module.ask), Extractor(module.Client), Extractor(abs, prepare=module.wrapper)
-        return [outline(module.wrapper), *((each.fingerprint, each.dependencies) for each in every)]
+def test_digests_are_the_same_in_every_python(load):
+    module = load(ASYNC + CLASSES)
+    found = [*itertools.chain(*prints(module)), outline(*module.subject)]
+    assert [digest[:12] for digest in found] == [
+        "5b72b2e4ec9e",
+        "edeb91f9c1fd",
+        "0f18eb9f18e2",
+        "c74363b48718",
+        "ca79a9ae9890",
+    ]
 
-    before, listing = digests(), syntax_trees._listing
-    monkeypatch.setattr(syntax_trees, "_listing", lambda code: f"NEW_OPCODE {listing(code)}")
-    assert digests() == before
+
+@pytest.mark.parametrize("old", ["x + 1", "int = 1", "int = 2", "UPPER = 4", "return 5", "yield 6"])
+def test_what_the_user_wrote_in_such_code_counts(load, old):
+    before, after = (prints(load((ASYNC + CLASSES).replace(old, new))) for new in (old, f"{old[:-1]}8"))
+    assert sum(one != other for one, other in zip(before, after, strict=True)) == 1
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="format version 1 hashed its instructions")
-def test_a_function_with_an_async_helper_keeps_its_stored_digest(load):
-    assert Extractor(load(ASYNC).wrapper).fingerprint == "2a2261693f004cac285e53a8bc1d9001"
+def test_a_feature_keeps_the_fingerprint_that_format_1_gave_it(load, stored, monkeypatch):
+    files, wrapper, former = stored({"a": b"a"}), load(ASYNC).wrapper, "2a2261693f004cac285e53a8bc1d9001"
+    options = {"inputs": "size", "in_process": True}
+    with monkeypatch.context() as patch:
+        patch.setattr(Extractor, "fingerprint", former)
+        files.extract("next", wrapper, **options)
+    assert Extractor(wrapper).fingerprint != former
+    assert files.extract("next", wrapper, **options).up_to_date == 1
+    assert files.refresh(dry_run=True).problems == {}
 
 
 def test_init_counts(load):

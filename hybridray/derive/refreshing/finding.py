@@ -46,7 +46,8 @@ def _refuse_a_guess(step: Step, extractor: Extractor, keeps_changed: bool) -> No
     has_same_outline = outline_of(extractor) == recipe.outline
     scripts = dict(files_in(dict(recipe.code), "script"))
     is_unedited = scripts and not any(scripts.values())
-    if is_unedited and extractor.fingerprint != step.derivation.fingerprint:
+    stored = step.derivation.fingerprint
+    if is_unedited and extractor.fingerprint_among([stored]) != stored:
         raise NotFound(
             f"the function is not the same as when {min(scripts)} ran, though that script has not been "
             "edited. Run the script, or move the function into a module"

@@ -27,6 +27,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
+from hybridray.user_code.class_members import declared_members
 from hybridray.user_code.digests.syntax_trees import once_per_code, text_from, text_of, within
 
 _PLAIN = (
@@ -39,7 +40,7 @@ MUTATORS = {
 }
 
 
-def fingerprint(function: object, init: Mapping[str, object], as_in_version_1: bool = True) -> str:
+def fingerprint(function: object, init: Mapping[str, object], as_in_version_1: bool = False) -> str:
     return Describer(module_of(function), as_in_version_1).digest((function, init))
 
 
@@ -61,8 +62,9 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
 class Describer:
     """Code from other modules counts by name. Counters and caches that the code changes do not count."""
 
-    def __init__(self, module: str | None, as_in_version_1: bool = True) -> None:
-        """Format version 1 took an async helper by its instructions, which differ in each Python."""
+    def __init__(self, module: str | None, as_in_version_1: bool = False) -> None:
+        """Format version 1 took in async code's instructions, and what the standard library adds to a
+        class. Both differ in each Python."""
         self._module, self._as_in_version_1 = module, as_in_version_1
         self.seen: dict[int, object] = {}
         self._changed: set[str] = set()  # variables, and attributes after a dot
@@ -154,7 +156,8 @@ class Describer:
     def _class(self, cls: type) -> str:
         if not self.follows(cls.__module__):
             return name_of(cls)
-        return self.describe(cls.__bases__) + self._members(vars(cls), ".")
+        members = vars(cls) if self._as_in_version_1 else declared_members(cls)
+        return self.describe(cls.__bases__) + self._members(members, ".")
 
     def _members(self, members: Mapping[str, object], dot: str) -> str:
         return ",".join(

@@ -25,7 +25,7 @@ def code_in(*values: object) -> list[CodeType]:
 
 class _Outliner(Describer):
     def __init__(self) -> None:
-        super().__init__(None, as_in_version_1=False)
+        super().__init__(None)
         self._room = MOST_ITEMS
 
     def follows(self, module: str | None) -> bool:
