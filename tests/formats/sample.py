@@ -2,11 +2,14 @@
 
     python -m tests.formats.sample
 
-writes it as `v1.zip`, or whatever the format version is. A released archive is never written again.
+writes it as `v2.zip`, or whatever the format version is. A released archive is never written again, and
+holds the digests of the functions here. What version 1 lacks is in `additions.py`.
 """
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +18,8 @@ import numpy as np
 
 import hybridray as hr
 from hybridray.model.catalogue import FORMAT
+from tests.formats import additions
+from tests.formats.additions import QUIET
 
 CONFIGURATION = """\
 stores.tiny.below = 100
@@ -34,7 +39,6 @@ FILES = {"empty": b"", "tiny.txt": b"tiny", "a/small": b"s" * 500, os.fsdecode(b
 KEY = (-5, datetime(2013, 9, 12, tzinfo=UTC))
 PLAIN = {"ratio": 0.5, "flag": True, "link": "Person/Ada", "url": "https://example.org/", "views": {"a": 1}}
 SERIES = np.sin(np.arange(64.0))
-QUIET = {"in_process": True, "progress": False}
 
 
 def parts(blob):
@@ -63,6 +67,7 @@ def write(folder):
         warehouse.ingest("files", folder / "source")
         warehouse["files"].delete("deleted")
         warehouse["files"].extract("parts", parts, **QUIET)
+        warehouse.backup(folder / "backup", progress=False)
         for name in "brought", "referenced":
             warehouse.ingest(name, folder / "source/a", copy=False)
             warehouse[name].extract("parts", parts, **QUIET)
@@ -71,9 +76,19 @@ def write(folder):
         values = {"vector": np.array([1, 2], np.float32), "matrix": np.eye(2, dtype=np.uint8), "scan": b"x"}
         id = warehouse["Thing"].put({"number": KEY[0], "day": KEY[1], "title": "first", **PLAIN, **values})
         warehouse["Thing"].put({"title": "second"}, id)
+        workflow(warehouse).run(SERIES)
+    additions.write(folder / "warehouse", folder / "library")
+    with hr.open(folder / "warehouse") as warehouse:
         warehouse["Dropped"].put({"x": b"x" * 3000})
         warehouse.execute("DROP DataType Dropped")
-        workflow(warehouse).run(SERIES)
+
+
+def write_from_a_copy(folder):
+    """Recipes hold the current folder and that of each function's module, which must not be a checkout."""
+    shutil.copytree(Path(__file__).parent, folder / "tests/formats")
+    program = "import pathlib, tests.formats.sample as sample; sample.write(pathlib.Path.cwd())"
+    environment = os.environ | {"PYTHONPATH": str(Path(hr.__file__).parents[1])}
+    subprocess.run([sys.executable, "-c", program], cwd=folder, env=environment, check=True)
 
 
 if __name__ == "__main__":
@@ -81,5 +96,6 @@ if __name__ == "__main__":
     if archive.with_suffix(".zip").exists():
         raise SystemExit(f"{archive}.zip exists")
     with tempfile.TemporaryDirectory() as scratch:
-        write(Path(scratch))
+        write_from_a_copy(Path(scratch))
+        Path(scratch, "backup").rename(Path(scratch, "warehouse/backup"))
         shutil.make_archive(archive, "zip", Path(scratch, "warehouse"))

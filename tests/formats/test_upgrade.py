@@ -1,10 +1,8 @@
 """From format version 1 to 2."""
 
 import json
-import shutil
 from contextlib import closing
 from itertools import count
-from pathlib import Path
 
 import apsw
 import pytest
@@ -13,16 +11,12 @@ import hybridray as hr
 from hybridray.model import cells, checksums
 from hybridray.objects import upgrade
 from hybridray.objects.change_log.reading import ChangeLog
-from hybridray.objects.own_collections import log_features, object_features, own_features
+from hybridray.objects.own_collections import CATALOGUE, Span, log_features, object_features, own_features
 from hybridray.stores.sqlite.metastore import SQLiteMetastore
 from tests.formats import sample
+from tests.formats.archives import unpack
 from tests.formats.sample import FILES, QUIET, parts
 from tests.kills import killed_at
-
-
-def unpack(folder):
-    shutil.unpack_archive(Path(__file__).with_name("v1.zip"), folder)
-    return folder
 
 
 def rows(folder):
@@ -102,13 +96,17 @@ def test_version_1_has_no_change_log_until_it_is_upgraded(tmp_path):
     assert position()
 
 
+@pytest.mark.slow
 def test_every_feature_that_a_warehouse_writes_is_listed(tmp_path):
     sample.write(tmp_path)
     with hr.open(tmp_path / "warehouse") as warehouse:
         storage = warehouse._storage
         listed = own_features(storage.catalogue()) | object_features(storage.catalogue())
         listed |= log_features(storage.catalogue())
-        assert storage.metastore.features(()) - listed == {("_catalogue", "json")}
+        unlisted = (
+            storage.metastore.features(()) - listed - {CATALOGUE[:2]}
+        )  # `compact` leaves the tables that it has emptied
+        assert [each for each in unlisted if any(Span(*each).pages(storage.metastore))] == []
 
 
 def test_it_can_be_killed_after_any_step(tmp_path):
