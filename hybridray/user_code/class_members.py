@@ -8,7 +8,7 @@ from typing import Any
 
 from hybridray.user_code.modules import is_users
 
-_FIELD_GETTER = type(namedtuple("Record", "field").field)
+_FIELD_GETTER = type(vars(namedtuple("Record", "field"))["field"])
 _ANNOTATORS = ("__annotate__", "__annotate_func__")
 
 
