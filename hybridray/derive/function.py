@@ -88,6 +88,14 @@ class Extractor:
         own = function.version if isinstance(function, BuiltIn) else fingerprint(function, self.init)
         return own if self.prepare is None else f"{own} after {fingerprint(self.prepare, {})}"
 
+    def fingerprint_among(self, stored: Sequence[str]) -> str:
+        """Today's, unless a feature has the one that format version 1 gave this function."""
+        is_plain = self.version is None and self.prepare is None and not isinstance(self.function, BuiltIn)
+        if (today := self.fingerprint) in stored or not (stored and is_plain):
+            return today
+        former = fingerprint(self.function, self.init, as_in_version_1=True)
+        return former if former in stored else today
+
     @property
     def dependencies(self) -> str:
         """The digest of what the fingerprint misses. A version stands for that too."""
@@ -97,7 +105,7 @@ class Extractor:
 
     def is_that_of(self, derivation: Derivation) -> bool:
         """A derivation with no second digest is taken on trust."""
-        is_same = derivation.fingerprint == self.fingerprint
+        is_same = derivation.fingerprint == self.fingerprint_among([derivation.fingerprint])
         return is_same and derivation.dependencies in ("", self.dependencies)
 
     def watch(self) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 from hybridray.derive.function import Extractor
 from hybridray.user_code.digests.fingerprint import fingerprint
+from hybridray.user_code.digests.outline import outline
 
 MODULE = '''
 import dataclasses, functools, re
@@ -127,6 +128,71 @@ def test_the_digests_that_warehouses_hold_stay_the_same(load):
         "0c00840f6782",
         "0d2b647ca1ac",
     ]
+
+
+ASYNC = """
+import asyncio
+
+async def ask(x):
+    return x + 1
+
+def wrapper(x):
+    return asyncio.run(ask(x))
+"""
+CLASSES = """
+import contextlib, dataclasses, enum, typing
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Style:
+    width: int = 1
+
+class Span(typing.NamedTuple):
+    start: int = 2
+
+class Case(enum.Flag):
+    UPPER = 4
+
+    @classmethod
+    def _missing_(cls, value):
+        return 5
+
+class Sized(typing.Protocol):
+    @contextlib.contextmanager
+    def __call__(self):
+        yield 6
+
+subject = [lambda x: (Style, Span, Case, Sized), wrapper]
+"""
+
+
+def test_digests_are_the_same_in_every_python(load):
+    module = load(ASYNC + CLASSES)
+    found = [*itertools.chain(*prints(module)), outline(*module.subject)]
+    assert [digest[:12] for digest in found] == [
+        "5b72b2e4ec9e",
+        "edeb91f9c1fd",
+        "0f18eb9f18e2",
+        "c74363b48718",
+        "ca79a9ae9890",
+    ]
+
+
+@pytest.mark.parametrize("old", ["x + 1", "int = 1", "int = 2", "UPPER = 4", "return 5", "yield 6"])
+def test_what_the_user_wrote_in_such_code_counts(load, old):
+    before, after = (prints(load((ASYNC + CLASSES).replace(old, new))) for new in (old, f"{old[:-1]}8"))
+    assert sum(one != other for one, other in zip(before, after, strict=True)) == 1
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="format version 1 hashed its instructions")
+def test_a_feature_keeps_the_fingerprint_that_format_1_gave_it(load, stored, monkeypatch):
+    files, wrapper, former = stored({"a": b"a"}), load(ASYNC).wrapper, "2a2261693f004cac285e53a8bc1d9001"
+    options = {"inputs": "size", "in_process": True}
+    with monkeypatch.context() as patch:
+        patch.setattr(Extractor, "fingerprint", former)
+        files.extract("next", wrapper, **options)
+    assert Extractor(wrapper).fingerprint != former
+    assert files.extract("next", wrapper, **options).up_to_date == 1
+    assert files.refresh(dry_run=True).problems == {}
 
 
 def test_init_counts(load):
