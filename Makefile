@@ -3,34 +3,46 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 STORAGE_TESTS := $(addprefix tests/,disks formats objects snapshots stores upkeep)
+RUNS := test-others test-ray test-servers test-hosts test-storage
 export PHOTOS
 
-.PHONY: demo test test-servers test-hosts test-storage test-others quick check compiled bench constraints
+.PHONY: demo test $(RUNS) collected quick test-quick check compiled bench constraints
 
 # The main job, on drawn pictures or on PHOTOS=folder.
 demo: .venv/for-use
 	@$(BIN)/hybridray demo -- "$$PHOTOS"
 
-# Two runs go side by side: the others, and the three that take about as long together.
-test: check compiled
-	$(MAKE) --jobs=2 --output-sync --keep-going test-others test-servers test-hosts test-storage
+# Three runs go side by side. Only two of them may start Ray or servers, or those would not start in time,
+# so the longest of the light ones comes first.
+test: .venv/for-test
+	$(MAKE) --jobs=2 --output-sync check collected
+	$(MAKE) --jobs=3 --output-sync --keep-going $(RUNS)
 
-test-servers: .venv/for-test
+test-others: .venv/for-test compiled
+	$(BIN)/pytest -m "not ray" $(addprefix --ignore=,tests/servers tests/hosts $(STORAGE_TESTS))
+
+test-ray: .venv/for-test compiled
+	$(BIN)/pytest -m ray --ignore=tests/servers --ignore=tests/hosts
+
+test-servers: .venv/for-test compiled
 	$(BIN)/pytest tests/servers
 
 # They need root, `ip` and `tc`, and say so where they are skipped.
-test-hosts: .venv/for-test
+test-hosts: .venv/for-test compiled
 	$(BIN)/pytest -ra tests/hosts
 
-test-storage: .venv/for-test
-	$(BIN)/pytest $(STORAGE_TESTS)
+test-storage: .venv/for-test compiled
+	$(BIN)/pytest -m "not ray" $(STORAGE_TESTS)
 
-test-others: .venv/for-test
-	$(BIN)/pytest $(addprefix --ignore=,tests/servers tests/hosts $(STORAGE_TESTS))
+# Importing the tests compiles numba's kernels once for all runs, which then report any errors.
+collected: .venv/for-test compiled
+	$(BIN)/pytest --collect-only >/dev/null || true
 
-# Without the tests that start Ray or a server.
-quick: check compiled
-	$(BIN)/pytest -m "not slow"
+quick: .venv/for-test
+	$(MAKE) --jobs=2 --output-sync check test-quick
+
+test-quick: .venv/for-test compiled
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "not slow" --first-cases
 
 check: .venv/for-test
 	$(BIN)/ruff check .
@@ -57,6 +69,8 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	@touch $@
 
+# pip would compile on one core, and the packages' own tests too. Some files are for other Pythons, and fail.
 .venv/for-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[$*]'
+	$(INSTALL) --no-compile --editable '.[$*]'
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 	@touch $@

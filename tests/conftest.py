@@ -25,7 +25,7 @@ os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-pytest_plugins = ["tests.call_clock", "tests.projects"]
+pytest_plugins = ["tests.call_clock", "tests.overheads", "tests.projects", "tests.tiers"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -46,11 +46,15 @@ def ray_head(ray_environment):
     import ray
     from ray.cluster_utils import Cluster
 
+    from hybridray.testing.hosts.ray_cluster import THRIFTY
+
+    config = {name: value for name, value in THRIFTY.items() if name != "memory_monitor_refresh_ms"}
     with pytest.MonkeyPatch.context() as patch:
         for name, value in ray_environment.items():
             patch.setenv(name, value)
+        patch.setattr("ray._private.services.start_api_server", lambda *_, **__: (None, None))
         head = {"num_cpus": 2, "include_dashboard": False, "object_store_memory": 500 << 20}
-        cluster = Cluster(initialize_head=True, head_node_args=head)
+        cluster = Cluster(initialize_head=True, head_node_args={**head, "_system_config": config})
         ray.init(address=cluster.address, log_to_driver=False)
     yield cluster
     ray.shutdown()
@@ -97,8 +101,10 @@ def warehouse(tmp_path):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
     """Makes a folder from a dict of paths and contents."""
+    # An ingest lets new files settle. One tick of the slowest kernel clock is enough for these.
+    monkeypatch.setattr("hybridray.ingest.files.reading.QUIET", 10_000_000)
 
     def make(files, name="source"):
         root = tmp_path / name

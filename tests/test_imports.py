@@ -51,6 +51,7 @@ def test_a_command_loads_only_what_it_needs(stored, tmp_path, command, spared):
     assert not loaded & (SLOW | UNUSED | spared)
 
 
+@pytest.mark.slow
 def test_a_timeout_does_not_count_the_loading_of_a_kernel(stored, tmp_path):
     stored({"a.jpg": encode(noise().resize((600, 400)), "JPEG")})
     program = """

@@ -2,6 +2,4 @@
 
 import pytest
 
-on_both = pytest.mark.parametrize(
-    "workers", ["local", pytest.param("ray", marks=pytest.mark.slow)], indirect=True
-)
+on_both = pytest.mark.parametrize("workers", ["local", "ray"], indirect=True)

@@ -26,7 +26,7 @@ with hr.open(sys.argv[1]) as warehouse:
 """
 
 
-@pytest.mark.slow
+@pytest.mark.ray
 def test_a_ray_that_we_start_is_private_and_says_what_it_lacks(stored, warehouse, ray_environment, tmp_path):
     stored({"a": b"x"})
     environment = {**os.environ, **ray_environment, "RAY_ADDRESS": "local"}
@@ -69,7 +69,7 @@ print([child for child in psutil.Process().children() if "fork_workers" in " ".j
 """
 
 
-@pytest.mark.slow
+@pytest.mark.ray
 def test_ray_takes_the_rest_of_a_long_job_and_no_call_is_repeated(stored, warehouse, without_ray, tmp_path):
     stored({str(n): b"%02d" % n for n in range(60)})
     command = [sys.executable, "-c", LONG_JOB, warehouse.path]

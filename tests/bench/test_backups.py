@@ -1,3 +1,5 @@
+import pytest
+
 from bench import backups, change_log, labelled
 from bench.datasets import FileSet
 from bench.first_runs import first_run
@@ -17,6 +19,7 @@ def test_a_first_run_beyond_scale_one_is_kept(tmp_path):
     assert first[:2] == again[:2] and "earlier" in again.label and "earlier" not in first.label
 
 
+@pytest.mark.slow
 def test_every_write_is_timed_with_and_without_the_change_log(tmp_path, monkeypatch):
     monkeypatch.setattr(change_log, "PUTS", 2)
     (files := FileSet(tmp_path, "scan", 3)).generate()

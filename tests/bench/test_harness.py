@@ -73,7 +73,7 @@ def test_wrong_usage_is_refused(arguments):
     assert arguments[0] in done.stderr.splitlines()[-1]
 
 
-@pytest.mark.slow
+@pytest.mark.ray
 def test_hybridray_and_the_pool_agree_at_a_tiny_scale(tmp_path):
     report, data = tmp_path / "report.json", tmp_path / "data"
     done = bench(

@@ -29,4 +29,5 @@ def run(capsysbinary, monkeypatch, tmp_path):
             *(each.decode(errors="surrogateescape") for each in capsysbinary.readouterr()),
         )
 
-    return command
+    yield command
+    sys.modules.pop("mine", None)  # the user's module in these tests

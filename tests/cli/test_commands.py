@@ -41,8 +41,7 @@ def test_scan_keeps_odd_names_harmless_and_usable(run):
 
 
 @pytest.mark.parametrize("function", ["mine:number", "mine.py:number"])
-def test_extract_errors_and_plan(run, tmp_path, monkeypatch, function):
-    monkeypatch.delitem(sys.modules, "mine", raising=False)
+def test_extract_errors_and_plan(run, tmp_path, function):
     (tmp_path / "mine.py").write_text(
         "def number(blob):\n    print('chatter')\n    return int(blob.read())\n"
     )
@@ -123,6 +122,7 @@ def test_the_demo_runs_on_drawn_pictures_and_on_the_users_folders(run, ray_clust
     assert "\n0 computed, 1 up to date" in run("demo", "my photos").out
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_it_quietly(run, folder):
     run("ingest", "archive", "many", folder({f"{n:0100}": b"" for n in range(2000)}, "many"))
     command = [sys.executable, "-m", "hybridray", "scan", "archive", "many"]

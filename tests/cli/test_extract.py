@@ -1,6 +1,5 @@
 import json
 import signal
-import sys
 
 import pytest
 
@@ -34,11 +33,10 @@ def ctrl_c(blob):
 
 
 @pytest.fixture
-def extract(run, folder, tmp_path, monkeypatch):
+def extract(run, folder, tmp_path):
     folder({"a.png": encode(noise(), "PNG"), "b.jpg": encode(quarters(), "JPEG"), "c.txt": b"words"})
     run("ingest", "archive", "photos", "source")
     (tmp_path / "mine.py").write_text(MINE)
-    monkeypatch.delitem(sys.modules, "mine", raising=False)
     return lambda arguments: run("extract", "archive", "photos", "--in-process", *arguments.split())
 
 

@@ -20,7 +20,7 @@ FLAGS = [
 ]
 
 
-@pytest.mark.parametrize("on_cluster", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("on_cluster", [False, pytest.param(True, marks=pytest.mark.ray)])
 def test_filters_sidecars_and_labels(run, folder, request, on_cluster):
     if on_cluster:
         request.getfixturevalue("ray_cluster")

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from hybridray.testing.hosts.ray_cluster import RAY_START, THRIFTY, VARIABLES
 from hybridray.testing.servers.process import free_port
 
 HEAD_ID = "f" * 51 + "00000"  # the one that the fake provider expects
@@ -123,10 +124,10 @@ def started():
             "dashboard-host": "127.0.0.1",
             "dashboard-port": head.api_port,
             "dashboard-agent-listen-port": free_port(),
-            "ray-client-server-port": free_port(),
             "min-worker-port": 0,
             "max-worker-port": 0,
             "autoscaling-config": f"{home}/autoscaling.json",
+            "system-config": json.dumps(THRIFTY),
         }
         autoscaler = {
             "PYTHONPATH": os.pathsep.join(filter(None, [home, os.environ.get("PYTHONPATH")])),
@@ -139,14 +140,11 @@ def started():
             "DASHBOARD_METRIC_PORT": str(free_port()),
         }
         command = [
-            "ray",
-            "start",
-            "--head",
-            "--block",
+            *(sys.executable, "-c", RAY_START, "--head", "--block"),
             *(f"--{name}={value}" for name, value in options.items()),
         ]
         head.process = psutil.Popen(
-            command, env=head.environment | autoscaler, cwd=home, start_new_session=True
+            command, env=head.environment | VARIABLES | autoscaler, cwd=home, start_new_session=True
         )
         try:
             assert wait_until(lambda: head.process.poll() is not None or head.is_up())

@@ -11,7 +11,7 @@ import pytest
 
 from tests.clusters.head import IDLE_SECONDS, started, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.ray
 
 MODULE = """
 import os, pathlib, time

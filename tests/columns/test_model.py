@@ -142,6 +142,7 @@ def outcome(read, *arguments, **options):
     return table.schema, table.to_pylist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 7])
 def test_files_agree_with_cells(warehouse, monkeypatch, seed):
     monkeypatch.setattr(kept, "UNCHECKED_BYTES", seed % 2 << 30)

@@ -284,6 +284,7 @@ def test_an_interrupted_job_keeps_what_it_did_and_the_rerun_reads_only_the_rest(
     assert read == [*range(10), 9]
 
 
+@pytest.mark.slow
 def test_finished_results_do_not_wait_for_a_slow_one(numbers, monkeypatch):
     monkeypatch.setattr(results, "COMMIT_SECONDS", 0.1)
 
@@ -337,6 +338,7 @@ def test_an_outage_counts_against_no_object(stored, monkeypatch, hides_it):
     assert files.errors("m") == {}
 
 
+@pytest.mark.slow
 def test_large_results_do_not_pile_up(stored):
     files = stored({str(n): b"%d" % n for n in range(150)})
     tracemalloc.start()

@@ -34,6 +34,7 @@ def test_each_feature_keeps_its_own_standing(numbered):
     assert files.extract("inverse", functions["inverse"]).up_to_date == 9
 
 
+@pytest.mark.slow
 def test_an_object_is_read_once_and_then_let_go(stored, monkeypatch):
     files, reads, alive = stored({f"{n}.png": png(n) for n in range(10)}), [], []
     real = PackStore.read

@@ -32,6 +32,7 @@ async def logged(log, blob):
     return number(blob)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["local"], indirect=True)
 def test_a_crash_or_a_hung_prepare_fails_one_feature_of_one_object(workers, files):
     functions = {"before": number, "crash": crashing, "after": (abs, {"prepare": stuck})}

@@ -83,6 +83,7 @@ def test_a_class_lives_on_one_loop_even_if_the_caller_runs_another(numbered):
     assert column(files, "n") == list(range(0, 40, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "ask"])
 def test_only_failures_are_tried_again_and_they_count_in_the_rate(numbered, service, kind):
     def answer(n):
@@ -97,6 +98,7 @@ def test_only_failures_are_tried_again_and_they_count_in_the_rate(numbered, serv
     assert all(late - early >= 1 for early, late in zip(service.starts, service.starts[100:], strict=False))
 
 
+@pytest.mark.slow
 def test_the_rate_holds_though_a_thread_is_slow_to_begin_its_call(numbered, service, monkeypatch):
     wake = event_loop.loop().call_soon_threadsafe
 
@@ -116,6 +118,7 @@ def test_the_functions_of_a_job_share_its_concurrency(numbered, service):
     assert (service.most <= 4, service.calls.total()) == (True, 80)
 
 
+@pytest.mark.slow
 def test_a_function_with_one_limit_of_its_own_still_shares_the_other(numbered, service):
     files = numbered(60)
     files.extract_all({"a": service.ask, "b": (service.ask, {"concurrency": 8})}, rate=100, version=1)
@@ -142,6 +145,7 @@ def test_a_call_is_cancelled_at_its_timeout_and_tried_again(numbered, service):
     assert (service.calls.total(), service.running) == (12, 0)
 
 
+@pytest.mark.slow
 def test_plain_calls_time_out_beside_async_ones(numbered, service, call_clock):
     def stuck(blob):
         return release.wait() if number(blob) == 3 else number(blob)
@@ -279,6 +283,7 @@ def test_an_outage_in_one_read_costs_no_neighbours_result(stored, service, monke
     assert (counts(report), service.calls) == ((40, 0, 0, 0), dict.fromkeys(range(40), 1))
 
 
+@pytest.mark.slow
 def test_one_run_lists_new_files_that_are_all_bad(numbered, service, tmp_path):
     def parse(blob):
         assert not (tmp_path / "expired").exists()

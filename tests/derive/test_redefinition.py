@@ -136,6 +136,7 @@ def test_what_was_derived_comes_back_with_its_input(numbered):
     assert column(files, "twice") == [0, 2, 4, 6, 8]
 
 
+@pytest.mark.slow
 def test_many_small_trials_do_not_push_out_a_large_run(numbered):
     files = numbered(20)
     files.extract("n", number)
@@ -145,6 +146,7 @@ def test_many_small_trials_do_not_push_out_a_large_run(numbered):
     assert counts(redefine(files, number)) == (2, 18, 0)
 
 
+@pytest.mark.slow
 def test_a_driver_killed_in_a_failing_redefinition_costs_no_result(numbered, warehouse, monkeypatch):
     files = numbered(40)
     files.extract("n", described)

@@ -24,6 +24,7 @@ def shown(value):
     return repr(value.read() if hasattr(value, "read") else value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("returned", "kind", "read"),
     [

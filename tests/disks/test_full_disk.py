@@ -154,6 +154,7 @@ def a_stranger_fills_it_under_version_1(disk, scratch):
         assert warehouse.compact(grace=0, **QUIET).freed > 5000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MOUNTS)
 @pytest.mark.parametrize(
     "story",
@@ -178,5 +179,6 @@ def list_more_than_the_cache_holds(disk):
         assert held.total(1, holdings.Verdict.KEEP) == (100_000, 100_000, 0)
 
 
+@pytest.mark.slow
 def test_compact_lists_its_holdings_though_the_temporary_folder_is_full(tmp_path):
     on_mount(f'{MOUNTS["tmpfs"]} && export TMPDIR="$1"', list_more_than_the_cache_holds, tmp_path)

@@ -39,6 +39,7 @@ def mac(monkeypatch):
     return mac
 
 
+@pytest.mark.slow
 def test_blobs_backups_and_outputs_reach_the_drive(mac, tmp_path, folder):
     archive = folder({"hybridray.toml": b'stores.small.below = "10KiB"'}, "archive")
     with hr.open(archive, create=True) as warehouse:

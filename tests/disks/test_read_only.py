@@ -111,6 +111,7 @@ def use_unasked(folder, out):
         try_every_write(warehouse, out, "its disk or its permissions allow no writing")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_read_only_opening_reads_all_and_changes_nothing(tmp_path, kind):
     before = state_of(folder := make(tmp_path / "warehouse", kind))
@@ -120,6 +121,7 @@ def test_a_read_only_opening_reads_all_and_changes_nothing(tmp_path, kind):
     assert state_of(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS[:4])
 def test_a_read_only_mount_opens_unasked(tmp_path, kind):
     folder = make(tmp_path / "warehouse", kind)
@@ -127,6 +129,7 @@ def test_a_read_only_mount_opens_unasked(tmp_path, kind):
     assert ("Bob" in (tmp_path / "people").read_text()) == (kind != "version 1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["closed", "killed"])
 def test_a_folder_without_write_permission_opens_unasked(tmp_path, kind):
     with hr.open(make(tmp_path / "first", "closed")) as warehouse:
@@ -227,6 +230,7 @@ def test_a_writer_that_comes_and_goes_in_the_middle_of_a_read_is_noticed(tmp_pat
         assert rounds_in(store) == {5}
 
 
+@pytest.mark.slow
 def test_readers_beside_a_live_writer_see_whole_writes_in_order(tmp_path):
     subprocess.run([sys.executable, "-c", WRITER, tmp_path, "0", "1"], check=True)
     seen = []

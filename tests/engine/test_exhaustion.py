@@ -47,6 +47,7 @@ class LeaksDescriptors:
         return os.getpid()
 
 
+@pytest.mark.slow
 @on_both
 @pytest.mark.parametrize("function", [LeaksMemory, LeaksDescriptors])
 def test_a_worker_that_leaks_is_replaced_and_only_a_bad_object_fails(workers, numbered, function):
@@ -78,6 +79,7 @@ def test_a_leak_that_only_the_commit_meets_is_no_outage(own_workers, numbered, t
     assert "trying again" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_slow_leak_over_many_small_tasks_costs_no_object(own_workers, numbered):
     limited = []
 
@@ -89,6 +91,7 @@ def test_a_slow_leak_over_many_small_tasks_costs_no_object(own_workers, numbered
     assert (report.computed, report.errors) == (100, {})
 
 
+@pytest.mark.slow
 def test_a_reducer_that_leaks_gets_a_new_worker(own_workers, numbered):
     held = []
 
@@ -102,6 +105,7 @@ def test_a_reducer_that_leaks_gets_a_new_worker(own_workers, numbered):
     assert list(pairs) == [(f"{n:03}", 1) for n in range(24)]
 
 
+@pytest.mark.slow
 @on_both
 def test_fewer_slots_run_when_their_models_do_not_fit(workers, numbered, tmp_path, monkeypatch, capsys):
     """Only one model fits, and the kernel's count of its kills is played by the driver's own."""

@@ -41,6 +41,7 @@ def check_only_it_failed(files, report, count):
     assert [each["n"] for each in files] == [None if n == 7 else n for n in range(count)]
 
 
+@pytest.mark.slow
 @on_both
 @pytest.mark.parametrize("function", [sleeping, never_letting_go])
 def test_a_call_that_runs_out_of_time_fails_alone(workers, numbered, monkeypatch, capsys, function):
@@ -50,12 +51,14 @@ def test_a_call_that_runs_out_of_time_fails_alone(workers, numbered, monkeypatch
     assert "A worker died" not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_timeout_also_holds_in_this_process(numbered):
     files, handler = numbered(20), signal.getsignal(signal.SIGALRM)
     check_only_it_failed(files, files.extract("n", sleeping, inputs="path", timeout=1, in_process=True), 20)
     assert signal.getsignal(signal.SIGALRM) is handler
 
 
+@pytest.mark.slow
 def test_a_timeout_is_for_one_call_and_not_for_the_task(numbered, call_clock):
     options = {"timeout": 1, "in_process": True, "splits": 1, "version": 1}
     report = numbered(26).extract("n", lambda blob: call_clock.sleep(0.05), **options)
@@ -72,6 +75,7 @@ async def size_in_a_loop(blob):
     return size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [size_of, size_in_a_loop])
 def test_a_wait_for_a_store_does_not_count_against_the_timeout(stored, monkeypatch, call_clock, function):
     files, read, pauses = stored({"a": bytes(6000)}), PackStore.read, [1.3, 0]
@@ -105,6 +109,7 @@ def test_a_timeout_is_a_number_above_zero(numbered, timeout):
         numbered(1).extract("n", sleeping, timeout=timeout)
 
 
+@pytest.mark.slow
 @on_both
 def test_free_slots_take_what_waits_behind_a_slow_call(workers, numbered, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(watchdog, "SLOW_SECONDS", 0.5)
@@ -152,6 +157,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workers", "stop", "function"),
     [

@@ -55,6 +55,7 @@ def wait_until_gone(pid):
         pass
 
 
+@pytest.mark.slow
 def test_a_script_runs_once_without_ray_and_shows_what_its_function_prints(script):
     out, err = script("""
 print("top", flush=True)
@@ -120,6 +121,7 @@ def test_a_failure_shows_the_functions_own_lines(numbers):
         numbers.extract("n", broken)
 
 
+@pytest.mark.slow
 def test_workers_serve_the_next_job_unless_they_have_died_or_would_start_otherwise(numbers, monkeypatch):
     def workers():
         numbers.extract(
@@ -146,6 +148,7 @@ def test_a_worker_that_cannot_start_is_no_fault_of_an_object(numbers, monkeypatc
     assert "n" not in numbers.features
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_what_was_computed(script, numbers):
     driver = script("""
 from hybridray.engine.work import Work
@@ -168,6 +171,7 @@ except KeyboardInterrupt:
     assert [each["n"] for each in numbers] == [1] * 19 + [None]
 
 
+@pytest.mark.slow
 def test_a_worker_that_holds_the_interpreter_dies_with_its_driver_though_a_fork_of_that_lives(script):
     driver = script("""
 files.extract("m", lambda blob: 1, limit=1)
@@ -283,6 +287,7 @@ def test_the_address_that_a_dead_ray_left_is_not_joined(tmp_path, monkeypatch):
     assert ray_discovery.address() is None
 
 
+@pytest.mark.slow
 def test_a_call_that_native_code_holds_past_its_timeout_fails_alone(numbers):
     def hanging(path):
         if path == "01":

@@ -250,6 +250,7 @@ def test_a_huge_header_is_invalid(extract, format):
         extract(claiming(format, 60_000))
 
 
+@pytest.mark.slow
 def test_a_200_megapixel_scan_of_blank_paper_is_read():
     data = encode(Image.new("L", (14_200, 14_200), 255), "JPEG", optimize=True)  # two bits for each block
     assert image_info(data)["width"] == 14_200

@@ -103,6 +103,7 @@ def run(stored, job, spill, monkeypatch):
     return files, lambda *given, mode, **more: job(files, *given, spill=f"{mode}:{spill}", **more)
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.lists(keys, min_size=2, max_size=8))
 def test_codes_compare_as_keys_do(some):
@@ -111,6 +112,7 @@ def test_codes_compare_as_keys_do(some):
         assert key == next_key if code == next_code else key < next_key
 
 
+@pytest.mark.slow
 @jobs
 @given(st.lists(keys, min_size=1, max_size=12), st.integers(0, 60), st.booleans(), options)
 def test_pairs(run, some, count, combining, options):
@@ -149,6 +151,7 @@ columns = st.one_of(
 )
 
 
+@pytest.mark.slow
 @jobs
 @given(st.lists(columns, min_size=1, max_size=2), st.integers(0, 40), st.booleans(), options)
 def test_tables(run, some, count, reducing, options):

@@ -55,6 +55,7 @@ def stored_results(folder):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "old"), [("replace", OLD), ("create", None), ("merge", None)])
 def test_a_collection_is_old_or_new_after_a_kill(one, warehouse, store, tmp_path, monkeypatch, mode, old):
     if old:
@@ -100,6 +101,7 @@ def test_results_outlast_what_others_do_while_they_are_stored(one, warehouse, st
     assert (seen, summary(warehouse), stored_results(warehouse.path)) == ([OLD], NEW, len(NEW))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["replace", "merge"])
 def test_a_folder_is_old_or_new_or_unreadable_after_a_kill(one, warehouse, store, tmp_path, mode):
     def read(out):

@@ -228,6 +228,7 @@ def test_objects_that_stop_matching_are_not_mapped(warehouse, job, batch_size):
     assert sum(map(len, seen)) == report.mapped == 3  # the first split
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch_size", [None, 2])
 def test_a_mapper_that_hangs_times_out(numbers, job, batch_size):
     def mapper(given):
@@ -245,6 +246,7 @@ def test_a_mapper_that_hangs_times_out(numbers, job, batch_size):
         job(numbers, mapper, total, **options)
 
 
+@pytest.mark.slow
 def test_sorting_does_not_count_against_the_timeout(one, job):
     def slow(key, values):
         time.sleep(0.6)
@@ -460,6 +462,7 @@ hr.open(sys.argv[1])["files"].map_reduce(lambda file: [(1, 1)], reducer, in_proc
 """
 
 
+@pytest.mark.slow
 def test_a_killed_drivers_files_go_once_its_lease_has_expired(numbers, warehouse, job, tmp_path, monkeypatch):
     from hybridray.model import cells
 

@@ -110,6 +110,7 @@ def test_hashed_maps_suit_a_cluster_of_another_size(jobs, monkeypatch):
     assert (sorted(result), result.report.maps_kept) == ([(key, 40) for key in range(50)], 3)
 
 
+@pytest.mark.slow
 def test_tables_map_only_jobs_and_classes_of_the_users_are_kept_too(jobs):
     Size = namedtuple("Size", "bytes")
 
@@ -155,6 +156,7 @@ def test_a_map_is_not_kept_once_an_object_has_left_the_filter_or_the_limit(jobs,
     assert (list(result), result.report.maps_kept) == (totals([100, *range(19)]), 3)
 
 
+@pytest.mark.slow
 def test_another_job_takes_no_map_and_removes_none(jobs):
     jobs.killed()
     jobs.wait(2 * TERM_SECONDS)
@@ -187,6 +189,7 @@ def test_an_edited_helper_module_or_variable_is_another_job(jobs, tmp_path, monk
     assert list(jobs.run(mapper)) == [(0, 120)]
 
 
+@pytest.mark.slow
 def test_an_edited_file_that_the_mapper_names_is_another_job(jobs, tmp_path, monkeypatch):
     (folder := tmp_path / "settings").mkdir()
     weight, arguments = folder / "weight", Namespace(variable="WEIGHT")
@@ -215,6 +218,7 @@ def test_an_edited_file_that_the_mapper_names_is_another_job(jobs, tmp_path, mon
     assert list(jobs.run(mapper)) == [(0, 400)]
 
 
+@pytest.mark.slow
 def test_a_mapper_that_uses_chance_the_clock_or_a_connection_keeps_nothing(jobs):
     import time
     from datetime import date

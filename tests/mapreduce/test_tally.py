@@ -33,6 +33,7 @@ def unchanged(key, values):
     return ((key, value) for value in values)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("combiner", [None, unchanged])
 @pytest.mark.parametrize("buffer", [4096, 1 << 20, None])
 def test_every_value_arrives_with_its_type(numbers, job, combiner, buffer):

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
@@ -30,6 +31,9 @@ def total(blob, n):
 
 def stored(found):
     return {"blob": found["blob"] and found["blob"].read(), "n": found["n"]}
+
+
+pytestmark = pytest.mark.slow
 
 
 class Machine(RuleBasedStateMachine):

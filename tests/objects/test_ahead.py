@@ -97,6 +97,7 @@ def test_an_unreadable_file_fails_no_other_blob_of_its_batch(stored, monkeypatch
     assert (report.computed, list(report.errors)) == (99, ["020"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [30, 6000], ids=["in windows", "directly"])
 def test_reading_kept_blobs_again_and_again_takes_no_memory(stored, size):
     kept = blobs(stored({str(n): bytes([n]) * size for n in range(10)}))[::-1]

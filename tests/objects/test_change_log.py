@@ -116,6 +116,7 @@ def things(warehouse):
     return warehouse["things"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["transactions", "no transactions", "further"])
 def test_a_follower_misses_nothing_at_any_step_of_writers_that_are_killed(
     tmp_path, monkeypatch, request, short_log, kind

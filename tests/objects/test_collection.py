@@ -217,6 +217,7 @@ def test_several_processes_write_at_once(things, warehouse):
     assert (len(things), things.verify().errors) == (161, {})
 
 
+@pytest.mark.slow
 def test_only_jobs_import_ray(tmp_path, folder):
     script = """if True:
         import sys, hybridray as hr

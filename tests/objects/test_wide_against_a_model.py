@@ -44,6 +44,7 @@ class Model:
         return [row[:3] for row in self.kept() if row[3] <= time < (row[4] or time + 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_a_map_with_versions_and_expiry(warehouse, monkeypatch, seed):
     rng, model = random.Random(seed), Model()

@@ -132,6 +132,7 @@ def test_the_writes_of_workers_count_as_the_jobs_own(warehouse, sifted, without_
     assert (items.extract("n2", abs, inputs="n").up_to_date, sifted) == (COUNT, set())
 
 
+@pytest.mark.slow
 def test_a_filter_is_known_again_in_another_process(warehouse, items, sifted):
     where = "tag IN ('a', 'c', 'd', 'e', 'f')"
     assert items.extract("n2", abs, where=where, **JOB).computed == COUNT // 2
@@ -372,6 +373,7 @@ SCOPES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_random_jobs_agree_with_a_survey_of_all(tmp_path, monkeypatch, calls, seed):
     twins, narrowed, real = Twins(tmp_path, monkeypatch, calls, seed), [], last_run.LastRun._narrow

@@ -71,6 +71,7 @@ def test_a_plan_covers_what_is_missing_and_uses_what_was_learnt(stored, warehous
     assert (plan.objects, plan.seconds) == (30, pytest.approx(10, rel=0.2))
 
 
+@pytest.mark.slow
 def test_no_call_is_made_for_each_object(stored, monkeypatch):
     files, calls = stored({str(n): b"%d" % n for n in range(5000)}), []
     for name in ("read", "read_one", "scan", "write"):

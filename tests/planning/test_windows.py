@@ -73,6 +73,7 @@ def test_results_kept_from_another_function_are_no_originals(stored):
     assert sorted(calls) == list(range(50))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["local"], indirect=True)
 def test_counts_are_exact_while_slots_write(stored, workers):
     files = stored(numbered(range(150)) | {"050x": b"bad", "140x": b"worse"})
@@ -123,6 +124,7 @@ def test_a_missing_temporary_folder_is_named(stored, monkeypatch, tmp_path):
         files.plan()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["local"], indirect=True)
 def test_a_reducer_gets_its_values_in_one_order(stored, warehouse, workers, monkeypatch):
     files = stored(numbered(range(100, 300)))

@@ -211,6 +211,7 @@ def test_compact_erases_expired_vectors_from_it(holding, monkeypatch, warehouse,
     assert not index_files()
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_made_again(items, other, checked, index_files):
     damages = cycle([lambda b: b[: len(b) // 2], lambda b: b[:-1] + bytes([b[-1] ^ 1]), None])
     for path, damage in zip(files := index_files(), damages, strict=False):

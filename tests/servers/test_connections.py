@@ -6,6 +6,7 @@ import random
 import time
 
 import psutil
+import pytest
 
 import hybridray as hr
 from hybridray.engine import watchdog
@@ -62,6 +63,7 @@ def test_slots_share_the_connections_of_their_node(hbase, hdfs, ray_cluster, tmp
         assert max(each[f"planner_{server}"] for each in seen) <= (1 if server == "hbase" else 0)
 
 
+@pytest.mark.slow
 def test_local_workers_divide_the_connections_however_few_the_cores(without_ray, tmp_path, folder):
     (archive := tmp_path / "archive").mkdir()
     (arrived := tmp_path / "arrived").mkdir()

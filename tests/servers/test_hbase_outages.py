@@ -161,6 +161,7 @@ def test_a_frozen_server_times_out(hdfs, hbase):
         store.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scheme", "kind"), [("hbase", HBaseStore), ("webhdfs", WebHDFSStore)])
 @pytest.mark.timeout(20)  # far less than the patience that a known server gets
 def test_a_wrong_address_fails_soon_and_names_the_store(scheme, kind):

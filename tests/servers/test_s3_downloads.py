@@ -339,6 +339,7 @@ def test_a_batch_shares_a_few_connections_and_stops_at_a_failure(opened, server)
     assert len(server.requests) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [b"", refusal(503, "SlowDown")], ids=["silent", "busy"])
 def test_ctrl_c_ends_the_reads_of_a_batch_that_wait_for_the_server(opened, server, reply):
     bucket, ended = opened("connections=3&patience=20&timeout=20"), []

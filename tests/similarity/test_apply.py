@@ -178,6 +178,7 @@ def test_slots_choose_a_stage_and_share_representatives(ray_cluster, warehouse, 
     assert flow.apply(machines, inputs="cpu", prefix="m", exact=True, limit=3).computed == 3
 
 
+@pytest.mark.slow
 def test_the_forecast_example(tmp_path, capsys):
     forecast.main(tmp_path, 12, **HERE)
     printed = capsys.readouterr().out
@@ -191,6 +192,7 @@ def test_the_forecast_example(tmp_path, capsys):
             assert np.abs(machine["forecast.value"] - exact).max() <= 2
 
 
+@pytest.mark.slow
 def test_the_picture_example(warehouse, tmp_path):
     write_samples(tmp_path / "pictures", count=3)
     (tmp_path / "pictures/notes.txt").write_text("no picture")

@@ -139,6 +139,7 @@ def test_a_loggers_level_is_no_parameter():
     assert fingerprint(lambda: log) == before
 
 
+@pytest.mark.slow
 def test_every_process_takes_the_same_fingerprint():
     program = """
 import numpy as np, urllib.request

@@ -61,6 +61,7 @@ def test_minhash_reads_text_in_utf_8_however_it_was_saved(encoding):
     assert apart(MinHash(), "Un café\r\nau  lait".encode(encoding), "un cafe\u0301 au lait") == 0
 
 
+@pytest.mark.slow
 def test_a_picture_is_near_its_copies_in_any_form():
     picture = Image.open(io.BytesIO(photo(0)))
     for copy in picture.resize((200, 150)), np.asarray(picture.convert("L")):

@@ -191,6 +191,7 @@ def test_openings_share_representatives_their_use_and_forgetting(make, warehouse
         assert theirs.report().runs == len(list(ours.lineage())) == 1
 
 
+@pytest.mark.slow
 def test_a_program_that_never_closes_the_warehouse_keeps_its_runs(warehouse):
     program = f"""
 import sys, hybridray as hr

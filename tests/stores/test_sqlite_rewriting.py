@@ -86,6 +86,7 @@ def test_nothing_of_an_erased_or_overwritten_cell_is_left(store, tmp_path, is_ve
         marked.change(store, added)
 
 
+@pytest.mark.slow
 def test_others_write_between_its_steps_and_lose_nothing(store, tmp_path, monkeypatch):
     marked = churned(store)
     gone, run, steps = marked.gone_but_in(tmp_path), Transactions.run, count()
@@ -107,6 +108,7 @@ def test_others_write_between_its_steps_and_lose_nothing(store, tmp_path, monkey
     assert not marked.gone_but_in(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(store, tmp_path):
     marked = churned(store, 3, 400)
     for step in count(1):

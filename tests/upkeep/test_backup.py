@@ -171,6 +171,7 @@ def test_damage_is_named_and_never_replaces_a_whole_copy(original, copy):
     assert read(copy) == EXPECTED | {"new": b"whole"}
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_step_leaves_whole_objects_and_a_rerun_finishes(original, tmp_path):
     for step in count(1):
         copy = tmp_path / f"killed-{step}"

@@ -88,6 +88,7 @@ def test_empty_collections_cost_no_reads_of_the_catalogue(warehouse, copy, monke
     assert reads_with("a") == reads_with("bcdefg")
 
 
+@pytest.mark.slow
 def test_random_changes_are_all_mirrored(warehouse, things, copy, monkeypatch):
     monkeypatch.setattr(backup_collections, "FIRST_OBJECTS", 2)
     choices = random.Random(0)
@@ -138,6 +139,7 @@ def test_a_copy_that_lost_cells_to_its_own_compaction_is_put_right(
     assert is_mirrored(warehouse, copy)
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_step_is_made_up_for(warehouse, things, copy):
     for step in count(1):
         things.put({"data": bytes(5000 + step)}, f"new-{step}")

@@ -22,6 +22,7 @@ def holdings(warehouse):
     return notes, [set(storage.store(number).locators()) for number in storage.catalogue().stores]
 
 
+@pytest.mark.slow
 def test_each_store_is_timed_at_the_sizes_it_takes_and_left_as_it_was(warehouse, stored):
     files = stored({"tiny": b"t", "small": b"s" * 6000})
     earlier, guesses = holdings(warehouse), costs.load(warehouse._storage, None).stores

@@ -255,6 +255,7 @@ def test_a_restored_older_metastore_frees_nothing(archive):
     assert on_disk(archive) == earlier
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, tmp_path, monkeypatch):
     steps = [(PackStore, "put"), (PackStore, "free"), (FileStore, "free"), (PackStore, "write_marker")]
     sizes = set()
@@ -272,6 +273,7 @@ def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, tmp_p
     assert (step > 12, len(sizes)) == (True, 1)
 
 
+@pytest.mark.slow
 def test_it_runs_in_rounds_beside_a_writer_and_a_reader(archive, monkeypatch):
     monkeypatch.setattr(compact, "ROUND_BYTES", 1)
     expected, done, failures = dict(EXPECTED), threading.Event(), []

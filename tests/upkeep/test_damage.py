@@ -128,6 +128,7 @@ def test_the_command_names_a_damaged_cell(archive, run):
     assert (status, f"damaged {ID}: data of '{ID}' in things is damaged in the metastore" in out) == (3, True)
 
 
+@pytest.mark.slow
 def test_random_damage_is_reported_and_destroys_nothing_sound(tmp_path):
     tally = trials(tmp_path, 12)
     assert [tally[fault] for fault in FAULTS] == [0] * len(FAULTS)

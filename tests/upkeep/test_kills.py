@@ -12,6 +12,7 @@ from bench.crashes.site import PUT, Site
 OLD, NEW = (1, 1), (2, 2)
 
 
+@pytest.mark.slow
 def test_kills_of_processes_that_work_at_once_lose_nothing(tmp_path):
     tally = kills.run(tmp_path, kills=20)
     assert tally.faults == []

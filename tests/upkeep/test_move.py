@@ -276,6 +276,7 @@ def test_a_second_move_takes_over_and_the_first_undoes_none_of_its_writes(archiv
     assert contents(archive) == FILES | {"tiny": b"changed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("back", [False, True])
 def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, url, tmp_path, back):
     if back:

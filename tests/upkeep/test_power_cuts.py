@@ -11,6 +11,7 @@ from bench.crashes import power_cuts, syncs
 from bench.crashes.disk import Disk, Survivors
 
 
+@pytest.mark.slow
 def test_a_sample_of_power_cuts_in_every_operation_loses_nothing(tmp_path):
     tally = power_cuts.run(tmp_path, share=0.005)
     assert tally.faults == []
@@ -22,6 +23,7 @@ def losses(folder):
     return power_cuts.run(folder, 0.15, histories=[history], survivors=[Survivors.UNLINKS]).faults
 
 
+@pytest.mark.slow
 def test_no_loss_is_reported_with_every_sync_in_place(tmp_path):
     assert losses(tmp_path) == []
 
@@ -68,6 +70,7 @@ def test_names_and_bytes_are_kept_or_lost_apart(tmp_path, folder, survivors, lef
     assert {path.name: path.read_bytes() for path in (tmp_path / "after").iterdir()} == left
 
 
+@pytest.mark.slow
 def test_what_a_killed_creation_left_unsynced_is_synced_by_the_next(tmp_path):
     assert power_cuts.run(tmp_path, histories=[["create"]], survivors=[Survivors.ALL]).faults == []
 

@@ -176,6 +176,7 @@ def test_a_blob_that_its_store_refuses_stays(tmp_path):
         assert ["takes no blob over 8 MiB" in cause for cause in report.errors.values()] == [True]
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_step_loses_nothing_and_a_rerun_finishes(archive, tmp_path):
     configured(archive).close()
     for step in count(1):

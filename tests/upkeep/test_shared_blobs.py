@@ -107,6 +107,7 @@ def test_a_feature_that_has_changed_its_store_is_not_moved_to_and_fro(warehouse,
     assert snapshot["a"]["copy"].store == "large"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operation", ["compact", "rebalance"])
 def test_a_kill_between_the_cells_loses_nothing_and_the_next_run_joins_them(
     archive, tmp_path, monkeypatch, operation

@@ -125,6 +125,7 @@ class Trial:
         assert self.may_repeat or all(len(refs) == 1 for refs in blobs.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_snapshots_read_the_same_and_stay_shared(tmp_path, seed):
     trial = Trial(tmp_path, seed)

@@ -123,6 +123,7 @@ def test_one_is_taken_at_once_wherever_compact_is_frozen(archive, before, step):
         assert contents(warehouse["things@v1"]) == EXPECTED
 
 
+@pytest.mark.slow
 def test_a_killed_one_is_whole_or_leaves_nothing(archive, tmp_path, monkeypatch):
     now, original = cells.now, archive
     for step in count(2, 2):

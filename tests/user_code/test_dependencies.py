@@ -247,6 +247,7 @@ def test_a_notebooks_cells_share_their_variables(after):
     assert after("def f(x):\n    global n\n    n += 1") != after("n = 2")
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_calls_counts_to_its_end(project):
     chain = "".join(f"def g{n}(x): return g{n + 1}(x)\n" for n in range(400))
     ends = [digest(project("from helper import g0 as f", helper=f"{chain}g400 = {n}")) for n in (1, 1, 2)]
@@ -397,6 +398,7 @@ def test_what_a_job_does_to_a_setting_is_no_change(project, stored, state):
         files.extract("n", load("2"), **HERE)
 
 
+@pytest.mark.slow
 def test_every_process_and_checkout_agrees(tmp_path):
     (first := tmp_path / "first").mkdir()
     (first / "helper.py").write_text(HELPER)

@@ -137,6 +137,7 @@ def test_renaming_changes_nothing_and_dropping_starts_anew(things, warehouse):
     assert links_in(things, "twin")["a"] == "0"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"keep": "size"}])
 def test_a_killed_run_is_finished_by_the_next(options, things, warehouse, tmp_path):
     put(things, "z", 0xF1, 3)

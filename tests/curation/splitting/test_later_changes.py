@@ -24,6 +24,7 @@ def test_a_withheld_object_returns_to_the_part_that_it_had(warehouse, things, fo
     assert [(each["fold"], each["was"]) for each in objects] == [(part, None)] * 2
 
 
+@pytest.mark.slow
 def test_no_kill_makes_a_withheld_object_forget_its_part(warehouse, things):
     objects = with_parts(warehouse, things, TIED)
 

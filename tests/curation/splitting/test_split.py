@@ -155,6 +155,7 @@ def test_force_leaves_what_is_outside_where(things):
     assert not objects.split("part", SHARES, by="film", seed=3, force=True, where="name >= '010'").moved
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("force", [False, True])
 def test_no_group_straddles_after_a_kill(warehouse, things, monkeypatch, force):
     monkeypatch.setattr(splitting, "GROUP_OBJECTS", 7)

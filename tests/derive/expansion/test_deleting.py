@@ -21,6 +21,7 @@ def test_deleting_a_parent_deletes_its_descendants(family, warehouse, by_stateme
     assert (list(contents(parts)), list(contents(found))) == (["b/x"], ["b/x/00000000.bin"])
 
 
+@pytest.mark.slow
 def test_a_killed_delete_leaves_no_orphan_and_no_parent_that_passes_for_done(family, warehouse):
     files, parts, found = family
     whole, step = (contents(parts), contents(found)), 0

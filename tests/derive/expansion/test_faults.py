@@ -71,6 +71,7 @@ def test_a_function_that_fails_everywhere_costs_no_child(stored, warehouse, in_p
     assert (contents(warehouse["lines"]), files.expand("lines", lines).up_to_date) == (before, 45)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goes_back", [False, True])
 def test_a_run_that_is_killed_at_any_step_is_finished_by_the_next(
     family, warehouse, small_batches, goes_back
@@ -186,6 +187,7 @@ def crashing(blob):
         yield line
 
 
+@pytest.mark.slow
 @on_both
 def test_a_crash_fails_one_parent(workers, stored, warehouse):
     files = stored({"a": b"slow\n2", "b": b"1\ncrash", "c": b"1"})

@@ -78,6 +78,7 @@ def test_a_child_that_cannot_be_moved_fails_its_parent(labelled, warehouse):
     assert labels(parts) == ["a", "bigbigbig"]
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_costs_no_label(labelled, warehouse):
     def expand():
         with hr.open(warehouse.path) as own:

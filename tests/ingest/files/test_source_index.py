@@ -90,6 +90,7 @@ def test_a_damaged_file_costs_one_scan(warehouse, folder, read):
         assert len(read) < 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_random_ingests_agree_with_a_scan_of_all(tmp_path, folder, monkeypatch, seed):
     pick, names = random.Random(seed).choice, [*"abcdefghijklmnopqrst", COMPOSED, DECOMPOSED]

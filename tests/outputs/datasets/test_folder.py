@@ -91,6 +91,7 @@ def test_referenced_files_are_not_replaced(warehouse, objects, out):
     assert not warehouse["back"].verify().errors
 
 
+@pytest.mark.slow
 @each_format
 def test_a_killed_export_never_passes_for_whole(warehouse, objects, out, tmp_path, options):
     options, seen = options | {"split_by": "part"}, set()

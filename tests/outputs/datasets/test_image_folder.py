@@ -7,6 +7,7 @@ from hybridray.model.names import name_from
 from tests.outputs.datasets.samples import EVERY_TYPE, ODD_IDS, WHEN, picture
 
 
+@pytest.mark.slow
 def test_no_id_is_hidden_or_taken_for_a_split(things, out, loaded):
     things({id: {"data": picture(n)} for n, id in enumerate(ODD_IDS)})
     objects = things({"note.jpg": {"data": b"no picture"}, "no blob": {"data": None}})

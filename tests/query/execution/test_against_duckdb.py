@@ -163,6 +163,7 @@ def both(tmp_path_factory):
             yield warehouse, db
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_random_queries_agree_with_duckdb(both, monkeypatch, seed):
     warehouse, db = both

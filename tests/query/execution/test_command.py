@@ -64,6 +64,7 @@ def test_the_examples_of_the_prompt_run(run, tmp_path):
     assert run("sql", "w", HELP.partition("\n")[2]).status == 0
 
 
+@pytest.mark.slow
 def test_standard_input_is_a_script(tmp_path):
     command = [sys.executable, "-m", "hybridray", "sql", tmp_path]
     assert subprocess.run(command, input=SCRIPT.encode(), capture_output=True).stdout.decode() == PRINTED
@@ -102,6 +103,7 @@ def until_asked(terminal):
     return shown.decode().replace("\r", "")
 
 
+@pytest.mark.slow
 def test_the_prompt_outlives_mistakes_and_remembers(prompt):
     shown = prompt(
         "CREATE DataType t (s String);\n",

@@ -68,6 +68,7 @@ def random_filter(rng, params, depth):
     return rng.choice(junctions if depth else tests)()
 
 
+@pytest.mark.slow
 def test_random_filters_agree_with_sqlite():
     rng = random.Random(0)
     pools = [NUMBERS, DOUBLES, TEXTS, TEXTS, [True, False]]

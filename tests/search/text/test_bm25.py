@@ -98,6 +98,7 @@ class Trial:
             assert things.search(name, query, k, where=where) == right[:k]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_search_equals_a_plain_bm25(seed, warehouse, monkeypatch):
     for module in postings, segments:

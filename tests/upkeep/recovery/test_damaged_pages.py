@@ -29,6 +29,7 @@ from tests.upkeep.recovery.damage import (
 )
 
 
+@pytest.mark.slow
 def test_a_sound_warehouse_comes_out_the_same_and_recomputes_nothing(copy, truth):
     report, found = recovered(copy)
     assert found == truth

@@ -37,6 +37,7 @@ def recover_from_read_only_media(folder, into):
     assert hr.recover(folder, into).failed == 0
 
 
+@pytest.mark.slow
 def test_the_damaged_warehouse_can_be_on_read_only_media(copy, truth, tmp_path):
     zero_page(copy, 1)
     mount = 'mount --bind "$1" "$1" && mount -o remount,bind,ro "$1"'
@@ -44,6 +45,7 @@ def test_the_damaged_warehouse_can_be_on_read_only_media(copy, truth, tmp_path):
     assert contents(tmp_path / "new") == truth
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_no_half_warehouse_and_a_rerun_finishes(warehouse, tmp_path):
     warehouse.execute("CREATE DataType T (scan Blob)")
     warehouse["T"].put({"scan": bytes(6000)}, id="x")

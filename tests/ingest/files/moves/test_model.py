@@ -44,6 +44,7 @@ def by_content(dump, vanished=()):
     return {each.id: (each["data"].read(), each["label"]) for each in dump.files if each.id not in vanished}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prune", [False, True])
 def test_a_kill_at_any_step_is_finished_by_the_next_run(dump, warehouse, monkeypatch, prune):
     """Each round swaps two files, and moves a third to a new name and a fourth into its place."""
