@@ -38,11 +38,12 @@ test-storage: .venv/for-test compiled
 collected: .venv/for-test compiled
 	$(BIN)/pytest --collect-only >/dev/null || true
 
+# The first case of each test that is not slow, and in each module only five of those that write files.
 quick: .venv/for-test
 	$(MAKE) --jobs=2 --output-sync check test-quick
 
 test-quick: .venv/for-test compiled
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "not slow" --first-cases
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "not slow" --sample
 
 check: .venv/for-test
 	$(BIN)/ruff check .

@@ -16,6 +16,8 @@ from hybridray.stores.files import FileStore
 from hybridray.stores.packs import PackStore
 from tests.kills import killed_at
 
+pytestmark = pytest.mark.slow
+
 IDS = st.sampled_from(["a", "b", "c/d", os.fsdecode(b"\xff")])
 BLOBS = st.none() | st.builds(
     lambda byte, size: bytes([byte]) * size, st.integers(0, 1), st.sampled_from([0, 9, 99, 999])
@@ -31,9 +33,6 @@ def total(blob, n):
 
 def stored(found):
     return {"blob": found["blob"] and found["blob"].read(), "n": found["n"]}
-
-
-pytestmark = pytest.mark.slow
 
 
 class Machine(RuleBasedStateMachine):
