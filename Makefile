@@ -6,7 +6,7 @@ STORAGE_TESTS := $(addprefix tests/,disks formats objects snapshots stores upkee
 RUNS := test-others test-ray test-servers test-hosts test-storage
 export PHOTOS
 
-.PHONY: demo test $(RUNS) collected quick test-quick check compiled bench constraints
+.PHONY: demo test $(RUNS) collected quick check compiled bench constraints
 
 # The main job, on drawn pictures or on PHOTOS=folder.
 demo: .venv/for-use
@@ -40,9 +40,7 @@ collected: .venv/for-test compiled
 
 # The first case of each test that is not slow, and in each module only five of those that write files.
 quick: .venv/for-test
-	$(MAKE) --jobs=2 --output-sync check test-quick
-
-test-quick: .venv/for-test compiled
+	$(MAKE) --jobs=2 --output-sync check collected
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m "not slow" --sample
 
 check: .venv/for-test
