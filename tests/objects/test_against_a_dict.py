@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
@@ -14,6 +15,8 @@ from hybridray.objects.guards import lease
 from hybridray.stores.files import FileStore
 from hybridray.stores.packs import PackStore
 from tests.kills import killed_at
+
+pytestmark = pytest.mark.slow
 
 IDS = st.sampled_from(["a", "b", "c/d", os.fsdecode(b"\xff")])
 BLOBS = st.none() | st.builds(
