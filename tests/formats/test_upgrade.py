@@ -109,6 +109,7 @@ def test_every_feature_that_a_warehouse_writes_is_listed(tmp_path):
         assert [each for each in unlisted if any(Span(*each).pages(storage.metastore))] == []
 
 
+@pytest.mark.slow
 def test_it_can_be_killed_after_any_step(tmp_path):
     for step in count(1, 3):
         folder = unpack(tmp_path / str(step))
