@@ -124,7 +124,8 @@ class AskedWindow:
 
 
 def start_planner(home: str) -> Any:
-    return _start(Planner, home).remote(home, IDLE_SECONDS)
+    """Calls wait while it restarts. Otherwise a node would fail all its queued tasks, which then avoid it."""
+    return _start(Planner, home, max_task_retries=1).remote(home, IDLE_SECONDS)
 
 
 def _start(actor: type, node: str, **options: Any) -> Any:

@@ -29,6 +29,13 @@ def test_a_job_is_exact_though_its_planner_dies_between_windows(warehouse, monke
     assert collection["copy"]["token"] == collection[numbers.short_id(5).decode()]["token"]
 
 
+def test_a_call_waits_for_a_planner_that_restarts(ray_cluster):
+    actor = planner.start_planner(cluster.this_node())
+    os.kill(ray.get(actor.__ray_call__.remote(lambda _: os.getpid())), signal.SIGKILL)
+    assert [ray.get(actor.has_left.remote(b"key")) for _ in range(3)] == [False] * 3
+    ray.kill(actor)
+
+
 def test_an_adaptor_leaves_when_idle_and_comes_back_unless_its_node_is_kept(
     warehouse, ray_cluster, monkeypatch
 ):
