@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-from hybridray.errors import Invalid
+from hybridray.errors import Invalid, Unavailable
 from hybridray.ingest.files.annotations.annotator import Annotator
 from hybridray.ingest.files.annotations.check import AnnotationCheck
 from hybridray.ingest.files.annotations.features import with_annotations
@@ -26,7 +26,7 @@ from hybridray.ingest.files.listings import (
 )
 from hybridray.ingest.files.moves.journal import Journal
 from hybridray.ingest.files.moves.overwrites import commit_overwrites
-from hybridray.ingest.files.moves.places import refuse_if_empty
+from hybridray.ingest.files.moves.places import is_empty
 from hybridray.ingest.files.moves.prefixes import Prefixes
 from hybridray.ingest.files.moves.replacements import Replacements
 from hybridray.ingest.files.moves.settling import Settling
@@ -73,8 +73,8 @@ class Ingest:
         self._prefix = order.id_prefix
         self.listing = _listing(self._storage, order, self._passes_over)
         if not is_listed:
-            if order.prune and _has_objects(self._storage, order.collection):
-                refuse_if_empty(order.source, self.listing.name, own_folders(self._storage))
+            if order.prune:
+                _refuse_if_unmounted(self._storage, order, self.listing.name)
             self.listing.begin()
         self._data_type = _file_type(self._storage, order)
         self._batches = _batch_writer(writer, self._data_type, self.listing, order)
@@ -255,9 +255,16 @@ def _batch_writer(writer: Writer, data_type: DataType, listing: Listing, order: 
     return ReferenceWriter(writer, data_type, listing, order.replace)
 
 
-def _has_objects(storage: Storage, collection: str) -> bool:
-    data_type = storage.catalogue().data_types.get(collection)
-    return data_type is not None and any(page.ids for page in Pages(storage, data_type, []).scan(first=1))
+def _refuse_if_unmounted(storage: Storage, order: Order, name: str) -> None:
+    """An empty source is taken for that, unless the collection has nothing to lose."""
+    if not is_empty(order.source, own_folders(storage)):
+        return
+    data_type = storage.catalogue().data_types.get(order.collection)
+    if data_type and any(page.ids for page in Pages(storage, data_type, []).scan()):
+        raise Unavailable(
+            f"{name} is empty but for hidden files, as if it were not mounted, so nothing was pruned. "
+            "If its files are gone for good, delete their objects with DELETE"
+        )
 
 
 def _file_type(storage: Storage, order: Order) -> DataType:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from hybridray.errors import Corrupt, Unavailable
+from hybridray.errors import Corrupt
 from hybridray.ingest.files import reading
 from hybridray.ingest.files.archives.names import archives_above
 from hybridray.ingest.files.known import Known
@@ -65,14 +65,6 @@ def is_empty(source: Path | Address, avoided: Collection[Identity]) -> bool:
         return not any(part.startswith(b".") or part in _LITTER for part in path.lower().split(b"/"))
 
     return next(files_in(source, avoided, counts), None) is None
-
-
-def refuse_if_empty(source: Path | Address, name: str, avoided: Collection[Identity]) -> None:
-    if is_empty(source, avoided):
-        raise Unavailable(
-            f"{name} is empty but for hidden files, as if it were not mounted, so nothing was pruned. "
-            "If its files are gone for good, delete their objects with DELETE"
-        )
 
 
 def unmounted(
