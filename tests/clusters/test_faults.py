@@ -38,6 +38,11 @@ def test_a_worker_an_adaptor_the_planner_and_a_node_die_in_turn(stored, ray_clus
     calls.touch()
     allowed.mkdir()
 
+    def is_starved():
+        """While a retry waits for the head, Ray keeps the tasks that it has queued there from other nodes."""
+        time.sleep(0.2)
+        return (called := tmp_path / "worker").exists() and time.time() > called.stat().st_mtime + 10
+
     def twice(blob):
         """The head's slots wait, so the other node, which needs the adaptor, works between the faults."""
         import ray
@@ -45,7 +50,7 @@ def test_a_worker_an_adaptor_the_planner_and_a_node_die_in_turn(stored, ray_clus
         n, here = int(blob.read()), ray.get_runtime_context().get_node_id() == name
         (tmp_path / ("worker" if here else "head")).write_text(str(os.getpid()))
         turn = lambda: len(calls.read_text().split()) < 8 * len(os.listdir(allowed))  # noqa: E731
-        wait_until(lambda: (allowed / "all").exists() or (here and turn()))
+        wait_until(lambda: (allowed / "all").exists() or (turn() if here else is_starved()))
         with calls.open("a") as log:
             print(n, file=log)
         return blob.read() * 2

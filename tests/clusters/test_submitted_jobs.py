@@ -104,9 +104,11 @@ def signs(tmp_path):
 @pytest.fixture
 def submit(head, folder, signs):
     """Afterwards every worker must be released."""
-    code = folder({"mine.py": MODULE.format(signs=str(signs)).encode(), "script.py": SCRIPT.encode()}, "code")
+    files = {"mine.py": MODULE.format(signs=str(signs)).encode(), "script.py": SCRIPT.encode()}
 
     def run(name, *command, wait=False):
+        # Each job has its own, since the nodes share a disk, and one that joins unpacks the folder anew.
+        code = folder(files | {"job": name.encode()}, name)
         options = ["--submission-id", name, "--working-dir", code, *([] if wait else ["--no-wait"])]
         ran = head.job("submit", *options, "--", *command)
         assert wait or ran.returncode == 0, ran.stdout
