@@ -13,6 +13,16 @@ import numpy as np, pandas as pd, pyarrow as pa, pydantic
 
 
 @pytest.fixture
+def tmp_path(tmp_path):
+    """The modules that a test imports from it are forgotten, since another may use the same names."""
+    before = set(sys.modules)
+    yield tmp_path
+    for name in sys.modules.keys() - before:
+        if str(getattr(sys.modules[name], "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
+
+
+@pytest.fixture
 def project(tmp_path_factory, monkeypatch):
     """Writes modules into a new folder, as another checkout, and gives `job.f`."""
     tops = set()

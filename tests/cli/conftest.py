@@ -29,5 +29,4 @@ def run(capsysbinary, monkeypatch, tmp_path):
             *(each.decode(errors="surrogateescape") for each in capsysbinary.readouterr()),
         )
 
-    yield command
-    sys.modules.pop("mine", None)  # the user's module in these tests
+    return command
