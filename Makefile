@@ -68,8 +68,10 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	@touch $@
 
-# pip would compile on one core, and the packages' own tests too. Some files are for other Pythons, and fail.
+# uv unpacks PyTorch's gigabytes on every core. It reads UV_DEFAULT_INDEX, and not pip's settings.
+# The packages' own tests need no compiling. Some other files are for other Pythons, and fail.
 .venv/for-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --no-compile --editable '.[$*]'
+	$(INSTALL) uv
+	$(BIN)/python -m uv pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 	@touch $@
