@@ -236,6 +236,18 @@ def test_a_connection_is_made_by_the_import_or_refused(project, on_workers, monk
         on_workers(lambda blob: module.other is None)
 
 
+@pytest.mark.parametrize("workers", ["local"], indirect=True)
+def test_a_worker_keeps_the_bytecode_of_installed_packages_alone(project, on_workers, monkeypatch, tmp_path):
+    (installed := tmp_path / "site-packages").mkdir()
+    (installed / "heavy.py").write_text("SCALE = 7")
+    monkeypatch.syspath_prepend(installed)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    job = "def f(blob):\n    import heavy, helper\n"
+    job += "    return ' '.join(m.__name__ for m in (heavy, helper) if os.path.exists(m.__spec__.cached))"
+    assert on_workers(project(job, helper=HELPER)) == {"heavy"}
+
+
 def test_a_helpers_import_has_its_effects_and_the_functions_own_module_does_not_run(
     project, on_workers, tmp_path
 ):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -68,14 +69,12 @@ class WorkerModules:
         """For a task. The worker's own copies are set aside, since they may be old and are not the job's."""
         aside = self._taken_out()
         sys.modules.update(self._modules)
-        # A new bytecode file would hide from the driver that the source was edited after its import.
-        usual, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         sys.meta_path.append(self._finder)
         try:
-            yield
+            with _no_bytecode_of_users():
+                yield
         finally:
             sys.meta_path.remove(self._finder)
-            sys.dont_write_bytecode = usual
             self._modules = self._taken_out()
             sys.modules.update(aside)
 
@@ -117,6 +116,25 @@ class WorkerModules:
         _installed.update(name for name in names - self._outlines.keys() if not _is_users(name))
         names = (names - _installed) | (sys.modules.keys() & self._outlines.keys())
         return {name: sys.modules.pop(name) for name in names}
+
+
+@contextmanager
+def _no_bytecode_of_users() -> Iterator[None]:
+    """A new bytecode file would hide from the driver that a module was edited after its import.
+
+    Installed packages do get theirs: uv installs none, and compiling PyTorch would add seconds to every job.
+    """
+    usual = SourceFileLoader.set_data
+
+    def set_data(loader: SourceFileLoader, *arguments: Any, **options: Any) -> None:
+        if not is_users_file(loader.name, os.fspath(loader.path)):
+            usual(loader, *arguments, **options)
+
+    SourceFileLoader.set_data = set_data  # type: ignore[assignment, method-assign]
+    try:
+        yield
+    finally:
+        SourceFileLoader.set_data = usual  # type: ignore[method-assign]
 
 
 def _is_users(name: str) -> bool:
