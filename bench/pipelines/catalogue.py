@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
+VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 _RESNET = {"timm/resnet18.a1_in1k": ["config.json", "model.safetensors"]}
 
 
@@ -57,7 +58,8 @@ PIPELINES = {
                     "tokenizer.json",
                     "onnx/encoder_model.onnx",
                     "onnx/decoder_model_merged.onnx",
-                ]
+                ],
+                VOICES: [VOICE, f"{VOICE}.json"],
             },
             "clips",
             "text",

@@ -8,9 +8,9 @@ from pathlib import Path
 import av
 import numpy as np
 
+from bench.pipelines.catalogue import VOICE, VOICES
 from bench.pipelines.sentences import sentence
 
-VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 RATE, SECONDS = 16_000, 40
 SENTENCES = 48
 
