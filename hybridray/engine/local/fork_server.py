@@ -17,7 +17,7 @@ from typing import NamedTuple
 from hybridray.errors import JobFailed
 
 EXIT_SECONDS = 0.5  # for one that has closed its sockets to give its status
-# Linux's malloc then asks for huge pages, as NumPy does for its arrays. Models on a CPU run 5% to 15% faster.
+# Linux's malloc then asks for huge pages, as NumPy does for its arrays. Models on a CPU run up to 15% faster.
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 _MAIN = """
