@@ -3,12 +3,14 @@
 import logging
 import os
 import re
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 from unittest import mock
 
 import ray
-from ray._private import ray_constants, services
+from ray._private import ray_constants, services, worker
 from ray._private.ray_logging import stdout_deduplicator
 
 from hybridray.engine import ray_discovery
@@ -30,6 +32,8 @@ def connect(say: Callable[[str], None]) -> None:
         )
     if ray.is_initialized():
         return
+    if sys.stdout is sys.stderr:
+        _keep_logs_off_stdout()
     if address and address != "local":
         _join(address)
     else:
@@ -55,6 +59,16 @@ def hide_death_notices() -> ExitStack:
     more = re.compile(f"{hidden.pattern}|{_DEATH_NOTICE}" if hidden else _DEATH_NOTICE)
     (undo := ExitStack()).enter_context(mock.patch.object(stdout_deduplicator, "skip_re", more))
     return undo
+
+
+def _keep_logs_off_stdout() -> None:
+    """A command sets prints aside during its job, but Ray relays them later, even as the program exits."""
+    usual = worker.print_worker_logs
+
+    def relay(data: Any, _: Any, *options: Any) -> None:
+        usual(data, sys.stderr, *options)
+
+    mock.patch.object(worker, "print_worker_logs", relay).start()
 
 
 def _join(address: str) -> None:

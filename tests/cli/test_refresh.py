@@ -116,6 +116,27 @@ def test_a_workers_prints_stay_out_of_the_results_of_run(command, folder, withou
     assert "chatter" in ran.stderr
 
 
+LATE = """
+import atexit, time, ray
+
+@atexit.register
+def print_on_a_worker():
+    ray.get(ray.remote(lambda: print("late chatter")).remote())
+    time.sleep(1)
+
+def mapper(file):
+    yield file["size"], 1
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", ["ray"], indirect=True)
+def test_prints_that_ray_relays_after_the_job_stay_out_of_the_results(command, folder, workers):
+    folder({"job.py": LATE.encode()}, "code")
+    ran = python("-m", "hybridray", "run", "archive", "files", "code/job.py", "--json")
+    assert sorted(json.loads(ran.stdout)["results"]) == [[1, 1], [5, 1]]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("workers", ["local", "ray"], indirect=True)
 def test_a_scripts_jobs_are_refreshed_on_workers(command, folder, workers, monkeypatch):
