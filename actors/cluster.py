@@ -13,7 +13,7 @@ import ray
 from ray._private import ray_constants, services, worker
 from ray._private.ray_logging import stdout_deduplicator
 
-from hybridray.engine import ray_discovery
+from hybridray.engine import ray_discovery, relayed_prints
 from hybridray.errors import Invalid, Unavailable
 
 _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
@@ -32,8 +32,8 @@ def connect(say: Callable[[str], None]) -> None:
         )
     if ray.is_initialized():
         return
-    if sys.stdout is sys.stderr:
-        _keep_logs_off_stdout()
+    if relayed_prints.to_stderr:
+        _relay_to_stderr()
     if address and address != "local":
         _join(address)
     else:
@@ -61,8 +61,8 @@ def hide_death_notices() -> ExitStack:
     return undo
 
 
-def _keep_logs_off_stdout() -> None:
-    """A command sets prints aside during its job, but Ray relays them later, even as the program exits."""
+def _relay_to_stderr() -> None:
+    """Ray has no option for it."""
     usual = worker.print_worker_logs
 
     def relay(data: Any, _: Any, *options: Any) -> None:

@@ -15,6 +15,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from hybridray.cli.commands import COMMANDS, RESUMABLE
 from hybridray.cli.status import FAILED, complain, stopped, terminate
+from hybridray.engine import relayed_prints
 from hybridray.errors import HybridRayError
 from hybridray.model.text import for_terminal
 
@@ -103,6 +104,7 @@ def _options(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, terminate)
+    relayed_prints.to_stderr = True
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a name's letters
     try:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import hybridray.warehouse
 from hybridray.cli import output, status
-from hybridray.cli.arguments import CollectionName, Json, WarehousePath, prints_aside
+from hybridray.cli.arguments import CollectionName, Json, WarehousePath
 from hybridray.cli.output import Size
 from hybridray.errors import Invalid
 from hybridray.ingest.files.batches import if_moved
@@ -74,7 +74,7 @@ def ingest(
     checked = Order.of(collection, source, options).source  # before a warehouse is made
     if isinstance(checked, Path) and checked.is_relative_to(Path(warehouse).expanduser().resolve()):
         raise Invalid(f"{source} is inside {warehouse}; give the warehouse a folder of its own")
-    with hybridray.warehouse.open(warehouse, create=True) as found, prints_aside():
+    with hybridray.warehouse.open(warehouse, create=True) as found:
         report = found.ingest(collection, source, cluster=cluster, **options)
     output.print_json(report) if as_json else print_ingest(report)
     status.finish(report.failed)

@@ -111,7 +111,7 @@ def plan(
     as_json: given.Json = False,
     **options: Any,
 ) -> None:
-    with opened(warehouse, collection) as objects, given.prints_aside():
+    with opened(warehouse, collection) as objects:
         planned = objects.plan(feature, **options)
     copies = sum(split.objects for split in planned.copies)
     if as_json:

@@ -19,6 +19,7 @@ def run(capsysbinary, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr("hybridray.engine.relayed_prints.to_stderr", False)  # so that it is put back
 
     def command(*arguments):
         monkeypatch.setattr(sys, "argv", ["hybridray", *map(str, arguments)])
