@@ -1,6 +1,6 @@
 """Ten times the tiny files: how ingest and extract grow, and how much memory a slot takes.
 
-The sets have 200,000 and 2,000,000 files. For the manual's figures, their folder was in memory.
+The sets have 200,000 and 2,000,000 files. To keep them and the warehouse in memory, give a --data on tmpfs.
 """
 
 from collections.abc import Iterator
